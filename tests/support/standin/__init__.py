@@ -12,6 +12,8 @@ Each GPU has an H100's tables: core 345-1980 MHz in steps of 15, memory 2619 and
 200-700 W. It idles at 70 W and draws about 560 W under the default job, whose energy is least
 near 1200 MHz. `DEFAULTS` in controls.py lists every property; give them to the constructor, or
 change them at any time with `gpus.set(gpu=1, lost=True)`. `missing=[SYMBOL]` removes symbols.
+`StandIn.harsh(folder)` is a node of 8 GPUs with the properties in `HARSH`: slow reads under one
+lock, slow setters, late clocks, idle power that follows the lock, and the host's process ids.
 
 Faults take the C symbol's name or a shell pattern; also "nvmlInit", "open" (getting one GPU's
 handle) and "field:186" (one field of a batch). All take gpu=, after=, times= and share=.

@@ -54,20 +54,47 @@ DEFAULTS = {
     "virtualization": 0,  # NVML's number: 2 is a vGPU guest
     "pid_offset": 0,  # added to jobs' pids, as when NVML shows a container the host's
     "lost": False,
+    "locked_read_min_s": 0,  # these two: every sensor read, under one lock for the node
+    "locked_read_max_s": 0,
+    "setter_s": 0,  # under the same lock
+    "idle_w_at_top_lock": 0,  # 0: idle power does not depend on the locked clock
+    "capped_creep": 0,  # these two: seconds a second by which a total grows whatever the load
+    "thermal_creep": 0,
+    "mem_under_load_share": 1,  # of the listed memory clock, as CUDA's performance state has it
+    "utilization_stuck": False,  # at 0
+    "counter_extra_w": 0,  # the rest of a superchip, which the counter covers and power does not
+    "counter_offset_j": 0,  # these two: change them to make a sensor jump
+    "power_offset_w": 0,
+    "clock_table": True,  # False: no list of clocks and no memory clock, but locks work
+    "power_limit": True,
+    "process_utilization": True,
+    "mps_pid": 0,  # the process to which all work is put down
+}
+HARSH = {
+    "locked_read_min_s": 0.003,
+    "locked_read_max_s": 0.02,
+    "setter_s": 0.1,
+    "switch_s": 1.0,
+    "idle_w_at_top_lock": 105,
+    "capped_creep": 2e-5,
+    "thermal_creep": 2e-6,
+    "mem_under_load_share": 0.974,
+    "pid_offset": 4_200_000,
 }
 _ERROR, _HANG, _SKIP = range(3)
 
 
 class StandIn:
-    def __init__(self, folder, gpus=1, *, missing=(), seed=0, **properties):
+    def __init__(self, folder, gpus=1, *, missing=(), seed=0, name="Stand-in H100", **properties):
         self.folder = Path(folder).absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.path = self.folder / "libnvidia-ml.so.1"
         self.path.touch(exist_ok=False)
         self.path.write_bytes(library_bytes(missing))
-        for name in ("state", "setters", "jobs"):
-            (self.folder / name).touch()
-            (self.folder / name).chmod(0o666)
+        (self.folder / "dev").mkdir()
+        for file in ("state", "setters", "jobs", "dev/nvidiactl"):
+            (self.folder / file).touch()
+            (self.folder / file).chmod(0o666)
         (self.folder / "job.py").write_bytes(Path(job.__file__).read_bytes())
         names = random.Random(seed)
         self.uuids = [f"GPU-{uuid.UUID(bytes=names.randbytes(16))}" for _ in range(gpus)]
@@ -76,9 +103,13 @@ class StandIn:
         self._library = ctypes.CDLL(str(self.path))
         self._library.standin_property.restype = self._library.standin_energy.restype = double
         self._library.standin_create(seed)
-        for index, name in enumerate(self.uuids):
+        for index, gpu_uuid in enumerate(self.uuids):
             self.set(gpu=index, **DEFAULTS | properties)
-            self._library.standin_power_on(name.encode())
+            self._library.standin_power_on(gpu_uuid.encode(), os.fsencode(name))
+
+    @classmethod
+    def harsh(cls, folder, gpus=8, **properties):
+        return cls(folder, gpus, **HARSH | properties)
 
     @property
     def env(self):
@@ -155,6 +186,11 @@ class StandIn:
         """List somebody else's process, which need not exist."""
         slot = self._library.standin_attach(gpu, pid, double(0.3), double(1), None)
         self._library.standin_load(gpu, slot, double(math.inf), double(math.inf if loading else 0))
+        return slot
+
+    def wake_process(self, slot, gpu=0):
+        """Let a process that `add_process` listed begin to work."""
+        self._library.standin_load(gpu, slot, double(math.inf), double(math.inf))
 
     def remove_process(self, pid, gpu=0):
         self._library.standin_detach(gpu, pid)

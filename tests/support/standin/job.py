@@ -2,13 +2,14 @@
 
     job.py LIBRARY [--work UNITS | --seconds S] [--steps N] [--report print|step|serve]
            [--gap S] [--memory-share 0.3] [--intensity 1] [--idle-before S] [--idle-after S]
-           [--exit-code N]
+           [--exit-code N] [--forks N]
 
 It loads the GPUs named in CUDA_VISIBLE_DEVICES, or else GPU 0. A unit of work takes one second at
 the top clocks. With --steps, the work or time is that of each step, and the end of a step is
 reported by printing "step N", by calling `wattsweep.step()`, or by the counter steps_total on a
 Prometheus page, whose address is printed first. Without --gap the GPU stays busy from one step to
-the next. `--seconds inf` runs until it is killed.
+the next. `--seconds inf` runs until it is killed. --forks starts idle children that inherit the
+open device, as a data loader's workers do.
 """
 
 import ctypes
@@ -29,6 +30,7 @@ DEFAULTS = {
     "idle-before": 0.0,
     "idle-after": 0.0,
     "exit-code": 0,
+    "forks": 0,
 }
 double = ctypes.c_double
 
@@ -132,6 +134,16 @@ def run_steps(contexts, options, report):
     return began_s
 
 
+def fork_workers(count):
+    """Each lives as long as this process."""
+    reading, writing = os.pipe()
+    for _ in range(count):
+        if os.fork() == 0:
+            os.close(writing)
+            os.read(reading, 1)
+            os._exit(0)
+
+
 def main(path, *arguments):
     start_s = time.monotonic()
     options = dict(DEFAULTS)
@@ -139,6 +151,8 @@ def main(path, *arguments):
         options[flag[2:]] = type(DEFAULTS[flag[2:]])(text)
     folder, library = os.path.dirname(path), ctypes.CDLL(path)
     report = step_reporter(options["report"])
+    os.open(f"{folder}/dev/nvidiactl", os.O_RDWR)
+    fork_workers(options["forks"])
     contexts = [
         Context(library, gpu, options["memory-share"], options["intensity"])
         for gpu in visible_indices(folder)

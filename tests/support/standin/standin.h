@@ -6,6 +6,7 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_GPUS = 16, MAX_JOBS = 32, MAX_FAULTS = 64, MAX_NAMES = 96, HISTORY = 8192, NAME = 64 };
+enum { MAX_SWITCHES = 16 };
 enum { OK, UNINITIALIZED, INVALID, UNSUPPORTED, NOT_FOUND = 6, TOO_SMALL, LOST = 15 };
 enum { FAULT_ERROR, FAULT_HANG, FAULT_SKIP }; /* a skipped call succeeds and does nothing */
 
@@ -19,12 +20,17 @@ enum { FAULT_ERROR, FAULT_HANG, FAULT_SKIP }; /* a skipped call succeeds and doe
     X(power_window_s) X(power_noise) X(counter_gain) X(counter) X(power_sensor)                \
     X(instant_power) X(module_power_w) X(mig) X(virtualization) X(lost) X(pid_offset)          \
     X(temperature_c) X(capped_s) X(thermal_s) X(braked_s) X(core_mhz) X(mem_mhz) X(power_w)    \
-    X(loading)
+    X(loading) X(locked_read_min_s) X(locked_read_max_s) X(setter_s) X(idle_w_at_top_lock)     \
+    X(capped_creep) X(thermal_creep) X(mem_under_load_share) X(utilization_stuck)              \
+    X(counter_extra_w) X(counter_offset_j) X(power_offset_w) X(clock_table) X(power_limit)     \
+    X(process_utilization) X(mps_pid)
 
 typedef struct { /* a process with a context on the GPU */
     int pid, foreign, running;
     double memory_share, intensity, work_left, until_s, done, rate, started_s, ended_s;
 } Job;
+
+typedef struct { double at_s, low_mhz, high_mhz, mem_mhz; } Switch; /* clocks on their way */
 
 typedef struct { double start_s, energy_j, from_w, to_w, fall_s; } Segment;
 
@@ -32,9 +38,10 @@ typedef struct {
 #define DECLARE(name) double name;
     PROPERTIES(DECLARE)
     int index, capped;
-    char uuid[48];
-    double now_s, tick_grid_s, tick_at_s, switch_at_s, busy_since_s;
-    double low_mhz, high_mhz; /* the range in force, which follows the request after switch_s */
+    char uuid[48], name[NAME];
+    double now_s, tick_grid_s, tick_at_s, busy_since_s;
+    Switch in_force, switches[MAX_SWITCHES]; /* each request arrives switch_s after it was made */
+    int switch_count;
     double shown_energy_j, shown_power_w, shown_average_w;
     Job jobs[MAX_JOBS];
     long segments;
@@ -50,6 +57,7 @@ typedef struct {
 typedef struct {
     pthread_mutex_t mutex;
     int gpu_count, fault_count;
+    double driver_free_s; /* when the last call that is queued for the driver's lock will end */
     unsigned short seed[3];
     Fault faults[MAX_FAULTS];
     struct { char name[NAME]; long calls; } counts[MAX_NAMES];
@@ -62,6 +70,7 @@ extern World *world;
 double now_s(void);
 void pause_s(double duration_s);
 double uniform(void);
+double queue_for_driver(double duration_s);
 void hold(Gpu *gpu);
 void release(Gpu *gpu);
 int job_is_alive(Gpu *gpu, int slot);
@@ -71,6 +80,7 @@ void log_setter(Gpu *gpu, const char *name, double first, double second, int cod
 /* physics.c */
 void advance(Gpu *gpu, double to_s);
 void replan(Gpu *gpu);
+void request_clocks(Gpu *gpu);
 double energy_at(Gpu *gpu, double time_s);
 double enforced_limit_w(Gpu *gpu);
 double top_core_mhz(Gpu *gpu, double mem_mhz);

@@ -56,6 +56,18 @@ void release(Gpu *g) {
     pthread_mutex_unlock(&world->mutex);
 }
 
+/* Calls from all processes take turns, in the order of their arrival. Returns at some moment of
+   this call's turn, which is when the driver looks at the GPU, and gives the end of the turn. */
+double queue_for_driver(double duration_s) {
+    if (duration_s <= 0) return 0;
+    hold(0);
+    double end_s = world->driver_free_s = fmax(now_s(), world->driver_free_s) + duration_s;
+    double look_s = end_s - duration_s * uniform();
+    release(0);
+    pause_s(look_s - now_s());
+    return end_s;
+}
+
 /* A job holds a lock on one byte of the file. Unlike its pid, that goes when it is a zombie. */
 static struct flock job_byte(Gpu *g, int slot) {
     return (struct flock){.l_type = F_WRLCK, .l_start = g->index * MAX_JOBS + slot, .l_len = 1};
@@ -108,10 +120,11 @@ EXPORT void standin_create(int seed) {
 }
 
 /* Switch on the next GPU, whose properties have been set. */
-EXPORT void standin_power_on(const char *uuid) {
+EXPORT void standin_power_on(const char *uuid, const char *name) {
     Gpu *g = &world->gpus[world->gpu_count];
     g->index = world->gpu_count++;
     strcpy(g->uuid, uuid);
+    snprintf(g->name, NAME, "%s", name);
     g->now_s = g->tick_at_s = g->tick_grid_s = now_s() - g->tick_s * (1 + uniform());
     advance(g, now_s());
 }
