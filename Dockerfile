@@ -3,20 +3,15 @@
 FROM python:3.12-slim-bookworm AS build
 ARG CUDA=12
 WORKDIR /src
-COPY constraints.txt ./
-# The lock's CUDA packages are those of the tests. CuPy chooses its own.
-RUN grep -Ev '^(cuda-|nvidia-cuda-)' constraints.txt > pins.txt \
-    && python -m venv /opt/wattsweep \
-    && if [ "$CUDA" != none ]; then \
-        /opt/wattsweep/bin/pip install --no-cache-dir --constraint pins.txt "cupy-cuda${CUDA}x[ctk]"; \
-    fi
-COPY pyproject.toml README.md LICENSE ./
+COPY constraints.txt pyproject.toml README.md LICENSE ./
 COPY core core
 COPY workloads workloads
 COPY agents agents
 COPY analysis analysis
 COPY orchestrator orchestrator
-RUN /opt/wattsweep/bin/pip install --no-cache-dir --constraint pins.txt .
+RUN python -m venv /opt/wattsweep \
+    && if [ "$CUDA" = none ]; then project=.; else project=".[cuda$CUDA]"; fi \
+    && /opt/wattsweep/bin/pip install --no-cache-dir --constraint constraints.txt "$project"
 
 FROM python:3.12-slim-bookworm
 # Guards and workloads leave orphans, which tini reaps.

@@ -9,7 +9,7 @@ SOURCE := core workloads agents analysis orchestrator
 # Most tests wait on a sensor or a child, so three workers fit on two cores.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test check lint bench docs lock
+.PHONY: demo test check lint bench lowest docs lock
 
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
@@ -30,12 +30,22 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# The quick tests, on the lowest version of each dependency that pyproject.toml allows.
+LOWEST := build/lowest
+lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable .
+	$(BIN)/uv pip freeze --quiet --python $(LOWEST) --exclude-editable > $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --compile-bytecode \
+		--constraint $(LOWEST)/pins.txt --group dev
+	$(LOWEST)/bin/pytest -q -m "not slow"
+
 docs: $(VENV)/.dev
 	$(BIN)/python -m tests.docs.cli_reference
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --extra nvrtc --group dev --group peers --output-file constraints.txt
+		pyproject.toml --all-extras --group dev --group peers --output-file constraints.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
@@ -47,7 +57,7 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/uv
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable ".[nvrtc]" --group dev
+	$(INSTALL) --editable . --group dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -125,7 +126,7 @@ def test_a_fault_ends_the_process_and_the_next_job_works(open_job, tmp_path, fau
 
 @pytest.mark.parametrize(
     ("text", "fault", "reason"),
-    [("gemm:n=64k", "", "needs 48.0 GiB"), ("gemm", "no-cublas", "libcublas")],
+    [("gemm:n=64k", "", "needs 48.0 GiB"), ("gemm", "no-cublas", r"libcublas.*\[cuda12\]")],
 )
 def test_what_cannot_run_is_skipped_with_the_reason(open_job, text, fault, reason):
     with pytest.raises(WorkloadSkippedError, match=reason):
@@ -137,7 +138,9 @@ def test_what_cannot_run_is_skipped_with_the_reason(open_job, text, fault, reaso
     [
         ("absent", "CuPy is not installed", "wattsweep[cuda13]"),
         ("no-driver", "InsufficientDriver", "nvidia-smi"),
-        ("no-nvrtc", "libnvrtc", "[ctk]"),
+        ("no-nvrtc", "libnvrtc", f"`{sys.executable} -m pip install 'wattsweep[cuda12]'`"),
+        ("old-driver", "INVALID_IMAGE", "too new for this driver"),
+        ("old-gpu", "INVALID_IMAGE", "too new for this GPU"),
     ],
 )
 def test_each_missing_part_of_cuda_has_its_own_fix(use_fake, fault, cause, fix):
@@ -176,6 +179,7 @@ def test_a_users_function_runs_from_the_text_that_travelled(use_fake, tmp_path):
     ("body", "error", "reason"),
     [
         ("1 / 0", WorkloadFailedError, "at line 3: ZeroDivisionError"),
+        ("raise ImportError('libcurand.so.10')", WorkloadSkippedError, r"cupy-cuda12x\[ctk\]"),
         ("cupy.empty(2**40)", WorkloadSkippedError, "does not fit"),
         ("sys.stderr.write('oh no'); os.abort()", WorkloadFailedError, "SIGABRT.*oh no"),
     ],

@@ -1,16 +1,15 @@
 """Compiles CUDA source with NVRTC, which needs no GPU."""
 
+import ctypes
 import os
 from collections.abc import Iterable
-from contextlib import suppress
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 
 from wattsweep_core.errors import CudaUnavailableError, InputError
+from wattsweep_workloads.installing import pip_install
 from wattsweep_workloads.sources import COMPILE_OPTIONS
 
 _MOST_LOG_LINES = 30
+_SUCCESS = 0
 
 Folders = Iterable[str | os.PathLike[str]]
 
@@ -22,17 +21,13 @@ def compile_ptx(
 
     Raises InputError, with those messages, or CudaUnavailableError if there is no NVRTC.
     """
-    options = _options(arch, include_dirs)
-    try:
-        ptx = _with_bindings(source, name, options, "PTX")
-    except CudaUnavailableError as missing:
-        ptx = _ptx_with_cupy(source, name, options, missing)
+    ptx = _compile(source, name, _options(arch, include_dirs), "PTX")
     return ptx.rstrip(b"\0").decode(errors="replace")
 
 
 def compile_cubin(source: str, *, name: str, arch: str) -> bytes:
     """Machine code for one architecture, such as sm_90, with the options that CuPy adds."""
-    return _with_bindings(source, name, [*_options(arch, ()), "-ftz=true"], "CUBIN")
+    return _compile(source, name, [*_options(arch, ()), "-ftz=true"], "CUBIN")
 
 
 def rejection(name: str, log: str) -> InputError:
@@ -49,58 +44,41 @@ def _options(arch: str, include_dirs: Folders) -> list[str]:
 
 
 def _toolkit_includes() -> list[str]:
-    """Where cuda_fp16.h and its kin are: in NVIDIA's wheels, or else in a toolkit."""
-    wheels = find_spec("nvidia")
-    roots = [
-        Path(folder, wheel)
-        for folder in (wheels and wheels.submodule_search_locations) or ()
-        for wheel in ("cu13", "cuda_runtime")
-    ]
-    roots += [Path(os.environ[key]) for key in ("CUDA_PATH", "CUDA_HOME") if key in os.environ]
-    for root in [*roots, Path("/usr/local/cuda")]:
-        if (root / "include/cuda_fp16.h").is_file():
-            return [str(root / "include"), str(root / "include/cccl")]
-    return []
+    """Where cuda_fp16.h, libcu++ and the parts of mma.h are. CUDA 12 has a wheel for each."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = map(find_nvidia_header_directory, ("cudart", "cccl", "nvcc"))
+    return [folder for folder in dict.fromkeys(folders) if folder]
 
 
-def _with_bindings(source: str, name: str, options: list[str], output: str) -> bytes:
+def _load() -> ctypes.CDLL:
+    """Found as CuPy finds it. cuda-bindings would tie the install to one major version of CUDA."""
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
     try:
-        from cuda.bindings import nvrtc
-
-        _, program = nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], [])
-    except (ImportError, RuntimeError, OSError) as error:
+        return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except DynamicLibNotFoundError as error:
         raise CudaUnavailableError(
             "NVRTC, the CUDA compiler, is not installed.",
-            "Install it with `pip install 'wattsweep[nvrtc]'`; it needs no GPU.",
+            f"Install it with {pip_install('wattsweep[nvrtc]')}; it needs no GPU.",
         ) from error
+
+
+def _compile(source: str, name: str, options: list[str], output: str) -> bytes:
+    nvrtc, program = _load(), ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), name.encode(), 0, None, None)
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        words = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
+        if nvrtc.nvrtcCompileProgram(program, len(options), words) != _SUCCESS:
             raise rejection(name, _fetch(nvrtc, program, "ProgramLog").decode(errors="replace"))
         return _fetch(nvrtc, program, output)
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-def _fetch(nvrtc: Any, program: Any, output: str) -> bytes:
-    _, size = getattr(nvrtc, f"nvrtcGet{output}Size")(program)
-    buffer = bytearray(size)
-    getattr(nvrtc, f"nvrtcGet{output}")(program, buffer)
-    return bytes(buffer)
-
-
-def _ptx_with_cupy(source: str, name: str, options: list[str], missing: Exception) -> bytes:
-    try:
-        from cupy.cuda import nvrtc
-
-        program = nvrtc.createProgram(source, name, [], [])
-    except (ImportError, RuntimeError, OSError):
-        raise missing from None
-    try:
-        nvrtc.compileProgram(program, options)
-        return bytes(nvrtc.getPTX(program))
-    except nvrtc.NVRTCError:
-        raise rejection(name, nvrtc.getProgramLog(program)) from None
-    finally:
-        with suppress(nvrtc.NVRTCError):
-            nvrtc.destroyProgram(program)
+def _fetch(nvrtc: ctypes.CDLL, program: ctypes.c_void_p, output: str) -> bytes:
+    size = ctypes.c_size_t()
+    nvrtc[f"nvrtcGet{output}Size"](program, ctypes.byref(size))
+    buffer = ctypes.create_string_buffer(size.value)
+    nvrtc[f"nvrtcGet{output}"](program, buffer)
+    return buffer.raw

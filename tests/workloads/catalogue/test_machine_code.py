@@ -1,10 +1,11 @@
 """The compiler keeps the instructions that each microbenchmark claims, in the stated number."""
 
 import math
-import sys
 from functools import cache
+from unittest.mock import Mock
 
 import pytest
+from cuda import pathfinder
 
 from tests.support.cuda_shim import SMALL_GPU, HostDevice
 from tests.support.sass import count, disassemble
@@ -194,7 +195,7 @@ def test_a_compile_error_shows_the_compilers_log():
 
 
 def test_without_nvrtc_the_error_names_the_extra(monkeypatch):
-    for module in ("cuda.bindings", "cupy.cuda"):
-        monkeypatch.setitem(sys.modules, module, None)
+    missing = Mock(side_effect=pathfinder.DynamicLibNotFoundError)
+    monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", missing)
     with pytest.raises(CudaUnavailableError, match=r"wattsweep\[nvrtc\]"):
         compile_ptx(source_of(KernelSpec("stream")), name="stream.cu")

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from wattsweep_core.errors import CudaUnavailableError
 from wattsweep_workloads.device import Array, Device, Shape, Step, as_tuple
 from wattsweep_workloads.hardware import KIB, Hardware
+from wattsweep_workloads.installing import CHANGE_TO_CUDA_12, WHICH_EXTRA, pip_install
 from wattsweep_workloads.sources import COMPILE_OPTIONS, cuda_source
 
 # A kernel must ask before it may have more dynamic shared memory than this.
 _PLAIN_SHARED_BYTES = 48 * KIB
+_OLDEST_CAPABILITY_OF_CUDA_13 = 75
 
 
 class CupyDevice(Device):
@@ -75,8 +78,7 @@ def open_device() -> CupyDevice:
     except Exception as error:
         raise CudaUnavailableError(
             f"CUDA cannot use this GPU: {one_line(error)}",
-            "Check that CuPy's CUDA version is no newer than the driver's (see nvidia-smi), that "
-            "the GPU has free memory, and in a container that it has the `compute` capability.",
+            _fix_for_no_context(),
         ) from error
     try:
         device.bind(cuda_source("runner/probe.cu"), "probe", 1, 1, result, np.int32(7))()
@@ -85,10 +87,36 @@ def open_device() -> CupyDevice:
     except Exception as error:
         raise CudaUnavailableError(
             f"CuPy cannot compile and run a kernel: {one_line(error)}",
-            "It needs NVRTC and the CUDA headers: `pip install 'cupy-cuda13x[ctk]'` (or "
-            "cupy-cuda12x, whichever you have) brings them, or set CUDA_PATH to a CUDA toolkit.",
+            _fix_for_no_kernel(device.xp.cuda),
         ) from error
     return device
+
+
+def cupy_cuda_major() -> int:
+    """Advice must keep to it: the other extra would put a second CuPy over this one."""
+    return int(_import_cupy().cuda.driver.get_build_version()) // 1000
+
+
+def _fix_for_no_context() -> str:
+    checks = (
+        "Check that the GPU has free memory, and in a container that it has the `compute` "
+        "capability."
+    )
+    if cupy_cuda_major() > 12:
+        return f"If nvidia-smi shows CUDA 12, {CHANGE_TO_CUDA_12}. {checks}"
+    return f"nvidia-smi must show CUDA 12 or later. {checks}"
+
+
+def _fix_for_no_kernel(cuda: Any) -> str:
+    # Whatever fails here is what the error itself reports.
+    with suppress(Exception):
+        is_old_gpu = int(cuda.Device().compute_capability) < _OLDEST_CAPABILITY_OF_CUDA_13
+        is_old_driver = cuda.runtime.driverGetVersion() < 13000
+        if (is_old_gpu or is_old_driver) and cuda.nvrtc.getVersion()[0] > 12:
+            too_old = "GPU" if is_old_gpu else "driver"
+            return f"The NVRTC found is CUDA 13's, too new for this {too_old}: {CHANGE_TO_CUDA_12}."
+    command = pip_install(f"wattsweep[cuda{cupy_cuda_major()}]")
+    return f"It needs NVRTC and the CUDA headers, which {command} brings."
 
 
 def one_line(error: BaseException) -> str:
@@ -102,8 +130,7 @@ def _import_cupy() -> Any:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         raise CudaUnavailableError(
             "CuPy is not installed." if is_absent else f"CuPy cannot start: {one_line(error)}",
-            "Built-in workloads need it: `pip install 'wattsweep[cuda13]'`, or 'wattsweep[cuda12]' "
-            "if nvidia-smi shows CUDA 12.",
+            f"Built-in workloads need it: {pip_install('wattsweep[cuda13]')}. {WHICH_EXTRA}",
         ) from error
     return cupy
 

@@ -3,12 +3,17 @@
 import traceback
 
 from wattsweep_core.errors import CudaUnavailableError, WattsweepError, WorkloadSkippedError
+from wattsweep_workloads.installing import pip_install
 from wattsweep_workloads.nvrtc import rejection
-from wattsweep_workloads.runner.cupy_device import one_line
+from wattsweep_workloads.runner.cupy_device import cupy_cuda_major, one_line
 from wattsweep_workloads.runner.protocol import Word
 
 _OUT_OF_MEMORY = ("OutOfMemoryError", "cudaErrorMemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
-_LIBRARIES = ("cublas", "cufft")
+# What brings each library, by CUDA's major version. Only users' own workloads need the first three.
+_PACKAGES = {
+    **dict.fromkeys(("curand", "cusolver", "cusparse"), "cupy-cuda{}x[ctk]"),
+    **dict.fromkeys(("cublas", "cufft"), "wattsweep[cuda{}]"),
+}
 
 
 def explain(name: str, error: BaseException) -> tuple[Word, str, str]:
@@ -24,8 +29,9 @@ def explain(name: str, error: BaseException) -> tuple[Word, str, str]:
     if any(sign in summary for sign in _OUT_OF_MEMORY):
         return Word.SKIPPED, f"{name} does not fit in memory: {summary}", "Choose a smaller size."
     could_not_load = isinstance(error, ImportError) or "NotFound" in type(error).__name__
-    if could_not_load and any(library in summary.lower() for library in _LIBRARIES):
-        fix = "`pip install 'cupy-cuda13x[ctk]'` (or cupy-cuda12x, whichever you have) brings it."
+    missing = [library for library in _PACKAGES if library in summary.lower()]
+    if could_not_load and missing:
+        fix = f"{pip_install(_PACKAGES[missing[0]].format(cupy_cuda_major()))} brings it."
         return Word.SKIPPED, f"{name} needs a CUDA library that is missing: {summary}", fix
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if name.startswith(f"{frame.filename}:")]

@@ -44,11 +44,22 @@ def matmul(a, b, out=None):
         raise ImportError("libcublas.so.13: cannot open shared object file")
     if cuda.get_current_stream().is_capturing():
         raise NotImplementedError("calling cuBLAS API during stream capture is unsupported")
+    dtype = np.result_type(a, b)
+    for operand in (a, b):
+        _copy_if(operand.dtype != dtype or not operand.flags.forc)
     cuda.get_current_stream().enqueue("matmul")
+    _copy_if(out is not None and (out.dtype != dtype or not out.flags.c_contiguous))
     return np.matmul(a, b) if out is None else out
 
 
+def _copy_if(is_needed):
+    """Where CuPy copies without a word, the copy takes the GPU's time here too."""
+    if is_needed:
+        cuda.get_current_stream().enqueue("copy")
+
+
 def _fft(a):
+    _copy_if(a.dtype.kind != "c" or a.base is not None or not a.flags.c_contiguous)
     cuda.get_current_stream().enqueue("fft")
     return a
 
@@ -64,6 +75,8 @@ class RawModule:
     def get_function(self, name):
         if cuda.FAULT == "no-nvrtc":
             raise RuntimeError("CuPy failed to load libnvrtc.so.13")
+        if cuda.FAULT in cuda.TOO_OLD_FOR_CUDA_13:
+            raise RuntimeError("CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid")
         if error := re.search(r"#error .*", self.code):
             raise CompileException(f"catastrophic error: {error[0]}")
         return _Kernel(name)

@@ -9,16 +9,20 @@ from types import SimpleNamespace
 MEMORY_BYTES = 64 * 2**20
 KERNEL_S = float(os.environ.get("FAKE_CUPY_KERNEL_S", "0.001"))
 FAULT, _, _TRIGGER = os.environ.get("FAKE_CUPY_FAULT", "").partition(":")
+TOO_OLD_FOR_CUDA_13 = ("old-driver", "old-gpu")
 
 runtime = SimpleNamespace(
     cudaChannelFormatKindUnsigned=1,
     cudaResourceTypeLinear=2,
     cudaReadModeElementType=0,
+    driverGetVersion=lambda: 12080 if FAULT == "old-driver" else 13000,
     deviceSynchronize=lambda: None,
     # Logged as kernels, so that a test can see what lies between them.
     profilerStart=lambda: get_current_stream().enqueue("profilerStart"),
     profilerStop=lambda: get_current_stream().enqueue("profilerStop"),
 )
+driver = SimpleNamespace(get_build_version=lambda: 12090)
+nvrtc = SimpleNamespace(getVersion=lambda: (13, 0) if FAULT in TOO_OLD_FOR_CUDA_13 else (12, 9))
 texture = SimpleNamespace(
     ChannelFormatDescriptor=lambda x, y, z, w, f: None,
     ResourceDescriptor=lambda restype, arr, chDesc, sizeInBytes: None,
@@ -56,7 +60,7 @@ def _occupy(kernels, *, is_graph):
 
 
 class Device:
-    compute_capability = "80"
+    compute_capability = "70" if FAULT == "old-gpu" else "80"
     mem_info = (MEMORY_BYTES, MEMORY_BYTES)
 
     @property
@@ -127,6 +131,17 @@ class Stream:
         else:
             _occupy([kernel], is_graph=False)
 
+
+class _Plan1d:
+    def __init__(self, nx, fft_type, batch):
+        self._shape = (batch, nx)
+
+    def fft(self, a, out, direction):
+        assert a.shape == out.shape == self._shape
+        get_current_stream().enqueue("fft")
+
+
+cufft = SimpleNamespace(Plan1d=_Plan1d, CUFFT_C2C=0x29, CUFFT_FORWARD=-1)
 
 _streams = [Stream()]
 
