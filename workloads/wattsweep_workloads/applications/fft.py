@@ -1,9 +1,11 @@
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wattsweep_core.work import Level, Pipe, Work
-from wattsweep_workloads.device import Array, Device
+from wattsweep_workloads.device import Array, Device, Step
 from wattsweep_workloads.parameters import Count
 from wattsweep_workloads.workload import Built, Workload
 
@@ -28,13 +30,21 @@ class Fft(Workload):
 
     def build(self, device: Device) -> Built:
         signals = device.uniform((self.batch, 2 * self.n)).view(np.complex64)
-
-        def step() -> Array:
-            return device.xp.fft.fft(signals)
+        spectra = device.xp.zeros_like(signals)
 
         def check() -> None:
             k = np.arange(self.n)
             expected = device.to_host(signals) @ np.exp(-2j * np.pi * np.outer(k, k) / self.n)
-            np.testing.assert_allclose(device.to_host(step()), expected, atol=1e-4)
+            np.testing.assert_allclose(device.to_host(spectra), expected, atol=1e-4)
 
-        return Built(step, check)
+        return Built(_bind_transform(device.xp, signals, spectra), check)
+
+
+def _bind_transform(xp: Any, signals: Array, spectra: Array) -> Step:
+    if xp is np:
+        return partial(np.fft.fft, signals, out=spectra)
+    # cupy.fft.fft would allocate its output, and first copy an input that is a view.
+    # CuPy 14.3 deprecates plans in favour of nvmath-python, which earlier versions lack.
+    cufft, (batch, points) = xp.cuda.cufft, signals.shape
+    plan = cufft.Plan1d(points, cufft.CUFFT_C2C, batch)
+    return partial(plan.fft, signals, spectra, cufft.CUFFT_FORWARD)
