@@ -74,8 +74,8 @@ def spread_of(points: Sequence[Point]) -> Spread | None:
     )
     summary = (
         f"{counted(len(uuids), 'GPU')}, each against the median of its model at the same workload "
-        f"and setting ({counted(len(shared), 'such case')}). Power sensors of healthy boards "
-        f"differ by about 5%. {verdict}"
+        f"and setting ({counted(len(shared), 'such case')}). The spread includes each "
+        f"power sensor's own error. {verdict}"
     )
     return Spread(summary, charts, _listing(survey.outliers))
 

@@ -188,7 +188,7 @@ class Board:
         energy_j = operation.power_w * duration_s
         if self._progress and operation.iteration_s:
             energy_j *= self._progress.advance(self._now_s, duration_s, operation.iteration_s)
-        self._sensors.absorb(energy_j)
+        self._sensors.absorb(energy_j, duration_s)
         if operation.throttle & Throttle.POWER_CAP.value:
             self._capped_s += duration_s
         if heating := self._heating:

@@ -28,7 +28,7 @@ class Chip:
     dram_w: float  # the memory flat out
     knee_mhz: float  # voltage rises only above this clock
     low_voltage: float  # as a share of the top clock's
-    sensor_window_s: float  # the part of each sensor period that the power reading covers
+    sensor_window_s: float  # the part of each sensor period that a power reading mostly covers
 
     @property
     def top_mem_mhz(self) -> int:
