@@ -1,8 +1,15 @@
-"""The user on whose behalf wattsweep acts when it runs under sudo."""
+"""The user on whose behalf wattsweep acts when it runs under sudo, and that user's variables."""
 
 import os
 import pwd
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+
+# What Debian, Ubuntu, Red Hat and SUSE make sudo's secure_path from.
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+_SUDO_NAMES = ("sudo", "sudo.ws", "sudo-rs")
 
 
 @dataclass(frozen=True)
@@ -30,3 +37,57 @@ def invoking_account() -> Account | None:
         name, gid, home = os.environ.get("SUDO_USER", uid_text), uid, "/"
     gid_text = os.environ.get("SUDO_GID", "")
     return Account(name, uid, int(gid_text) if gid_text.isdecimal() else gid, home)
+
+
+@dataclass(frozen=True)
+class SudoCall:
+    """What a sudo process was started with, before it reset the environment."""
+
+    argv: tuple[str, ...]
+    environment: dict[str, str] = field(repr=False)
+
+
+def is_under_sudo() -> bool:
+    return "SUDO_UID" in os.environ
+
+
+def sudo_calls() -> Iterator[SudoCall]:
+    """The sudo processes above this one, nearest first, as far as they can be read.
+
+    sudo's own process is asked, not its parent: /proc shows only what a process began with, so a
+    shell's lacks whatever was exported since. The caller chose these values, so root must never
+    take them for its own.
+    """
+    pid = os.getppid() if is_under_sudo() else 0
+    while pid:
+        folder = Path("/proc", str(pid))
+        try:
+            name, _, rest = (folder / "stat").read_bytes().partition(b"(")[2].rpartition(b")")
+            if os.fsdecode(name) in _SUDO_NAMES:
+                pairs = (entry.partition("=") for entry in _strings(folder / "environ"))
+                environment = {key: value for key, equals, value in pairs if key and equals}
+                yield SudoCall(_strings(folder / "cmdline"), environment)
+        except OSError:
+            return
+        pid = int(rest.split()[1])
+
+
+def job_environment() -> dict[str, str]:
+    """The variables for a command that runs as the invoking user: ours, and those sudo dropped."""
+    call = next(sudo_calls(), None) if invoking_account() else None
+    if call is None:
+        return dict(os.environ)
+    environment = {**call.environment, **os.environ}
+    before_the_job = takewhile(lambda word: word not in ("--", "--env"), call.argv)
+    names_a_path = any(word.startswith("PATH=") for word in before_the_job)
+    if "PATH" in call.environment and not names_a_path:
+        ours = os.get_exec_path()
+        # As when a script under sudo has activated a virtual environment.
+        added_since = takewhile(lambda folder: folder not in SYSTEM_PATH, ours)
+        folders = [*added_since, *os.get_exec_path(call.environment), *ours]
+        environment["PATH"] = os.pathsep.join(dict.fromkeys(folders))
+    return environment
+
+
+def _strings(path: Path) -> tuple[str, ...]:
+    return tuple(os.fsdecode(path.read_bytes()).removesuffix("\0").split("\0"))

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+# Stands for the memory clock in a clock table, where the GPU or its data tell none.
+UNKNOWN_MEM_MHZ = 0
+
 
 class Source(StrEnum):
     """Where a number came from. Only NVML is a measurement made by wattsweep."""
@@ -37,6 +40,11 @@ class GpuInfo:
     virtualization: str | None = None
     # "gpu", or "module" where only the whole superchip's power can be read.
     power_scope: str = "gpu"
+    # False where the driver tells only the highest core clock, and the table is our own.
+    lists_core_clocks: bool = True
+    # The lowest and highest clock of the locks that site.toml declares.
+    site_core_lock_mhz: tuple[int, int] | None = None
+    site_mem_lock_mhz: tuple[int, int] | None = None
 
     @property
     def mem_clocks_mhz(self) -> tuple[int, ...]:

@@ -1,9 +1,56 @@
 """Applies CUDA_VISIBLE_DEVICES, which NVML itself ignores."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from wattsweep_core.account import is_under_sudo, sudo_calls
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
+
+_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The GPUs that whoever started this process was given."""
+
+    variables: dict[str, str]  # those of CUDA's that choose GPUs
+    is_from_before_sudo: bool = False
+    is_known: bool = True
+
+    @property
+    def visible_devices(self) -> str | None:
+        return self.variables.get("CUDA_VISIBLE_DEVICES")
+
+    def notes(self, gpus: Sequence[GpuInfo]) -> list[str]:
+        """What sudo has to do with a run's taking these, which are all the visible GPUs."""
+        if not gpus:
+            return []
+        indices = ", ".join(str(gpu.index) for gpu in gpus)
+        named = f"{'GPUs' if len(gpus) > 1 else 'GPU'} {indices} on {gpus[0].node}"
+        if self.is_from_before_sudo:
+            return [f"CUDA_VISIBLE_DEVICES={self.visible_devices} from before sudo means {named}."]
+        if not self.is_known and len(gpus) > 1:
+            return [
+                "sudo drops CUDA_VISIBLE_DEVICES, and what it held cannot be learnt here, so "
+                f"{named} all count as yours. If only some are, stop now and name them with --gpus."
+            ]
+        return []
+
+
+def callers_allocation() -> Allocation:
+    """From this process's variables, or else from those that sudo dropped on the way here."""
+    own = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    if "CUDA_VISIBLE_DEVICES" in own or not is_under_sudo():
+        return Allocation(own)
+    is_known = False
+    for call in sudo_calls():
+        if "CUDA_VISIBLE_DEVICES" in call.environment:
+            dropped = {n: call.environment[n] for n in _VARIABLES if n in call.environment}
+            return Allocation(dropped | own, is_from_before_sudo=True)
+        is_known = True
+    return Allocation(own, is_known=is_known)
 
 
 def visible_gpus(gpus: Sequence[GpuInfo], environ: Mapping[str, str]) -> list[GpuInfo]:

@@ -1,16 +1,30 @@
-"""Whether this process may change GPUs, and has somewhere to journal the changes."""
+"""Whether this process may change GPUs, and has what it needs to put them back."""
 
 import os
-from contextlib import suppress
+import shlex
+import shutil
+import sysconfig
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wattsweep_agents.backends.nvml.codes import Code, driver_error
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning
 from wattsweep_agents.guard import Claim, ClaimState
+from wattsweep_agents.guard.site import survey_site, unmatched_sections
 from wattsweep_agents.guard.trust import resolve_trusted
-from wattsweep_core.errors import WattsweepError
+from wattsweep_core.account import SYSTEM_PATH
+from wattsweep_core.errors import DriverError, WattsweepError
+from wattsweep_core.gpu import GpuInfo
 
 _CAP_SYS_ADMIN = 1 << 21
 _STILL_WORKS = "`measure`, `monitor` and `sweep --observe` need no root."
+_DRIVER_FOR_A_POD = (
+    "The container runtime gave this pod no driver. Under NVIDIA's GPU Operator, set the chart's "
+    "gpuOperator to cdi; or in the Operator's NRI mode to nri, and list this namespace in its "
+    "toolkit's NRI_MANAGEMENT_CDI_DEVICE_NAMESPACES. Elsewhere, set runtimeClassName to the "
+    "class of NVIDIA's runtime. Check also that this node has a GPU, and that its driver is up."
+)
 
 
 def check_privilege(uid: int, process_dir: Path = Path("/proc/self")) -> Finding:
@@ -27,6 +41,39 @@ def check_privilege(uid: int, process_dir: Path = Path("/proc/self")) -> Finding
     else:
         return ok("privilege", "root with CAP_SYS_ADMIN")
     return warning("privilege", detail, f"{fix} {_STILL_WORKS}")
+
+
+def check_sudo_path() -> list[Finding]:
+    """sudo searches the system's folders alone, so it does not see a virtual environment."""
+    search_path = os.pathsep.join(SYSTEM_PATH)
+    ours = Path(sysconfig.get_path("scripts"), "wattsweep")
+    if not (shutil.which("sudo", path=search_path) and ours.exists()):
+        return []
+    link = f"sudo ln -sf {shlex.quote(str(ours))} /usr/local/bin/"
+    if (found := shutil.which("wattsweep", path=search_path)) is None:
+        return [warning("sudo", "`sudo wattsweep` would not be found.", f"Run `{link}`.")]
+    if not ours.samefile(found):
+        detail = f"`sudo wattsweep` runs another installation, {os.path.realpath(found)}."
+        return [warning("sudo", detail, f"For this one, write `sudo {shlex.quote(str(ours))}`.")]
+    return [ok("sudo", f"finds this installation as {found}")]
+
+
+def check_site_sections(gpus: Sequence[GpuInfo]) -> list[Finding]:
+    """`gpus` are all of the node's. Each one's own checks report a config that is faulty."""
+    unmatched = unmatched_sections([survey_site(gpus)])
+    return [warning("site config", *unmatched)] if unmatched else []
+
+
+@contextmanager
+def advice_for_pods() -> Iterator[None]:
+    """In Kubernetes, a missing driver is a matter of the pod's spec."""
+    try:
+        yield
+    except DriverError as error:
+        is_missing = error.cause == driver_error(Code.LIBRARY_NOT_FOUND).cause
+        if is_missing and "KUBERNETES_SERVICE_HOST" in os.environ:
+            raise DriverError(error.cause, _DRIVER_FOR_A_POD) from None
+        raise
 
 
 def check_state_dir(folder: Path) -> Finding:

@@ -16,6 +16,7 @@ from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.engine import require_ray
 from wattsweep.engines.ray.orders import BeNode
 from wattsweep.updates import Note
+from wattsweep_agents.backends.visibility import callers_allocation
 from wattsweep_agents.guard import recover_all
 from wattsweep_core.errors import InputError, WattsweepError
 
@@ -70,8 +71,7 @@ def serve_agent(
     if head is not None and address.host.startswith("127.") and address.host not in head:
         on_update(Note(f"{head} means {address.host} here, which no other machine can reach."))
     folder = None if workdir is None else os.path.abspath(workdir)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    settings = NodeSettings(name or socket.gethostname(), run_as, folder, visible)
+    settings = NodeSettings(name or socket.gethostname(), run_as, folder, callers_allocation())
     settings.job_site()  # a wrong user or folder is refused now, not at the first sweep
     token, origin = find_token(token_file, create=head is not None)
     ready = NodeReady(settings.name, str(address), head is not None, origin)

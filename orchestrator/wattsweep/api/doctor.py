@@ -6,11 +6,18 @@ from dataclasses import dataclass
 
 from wattsweep.selection import select_gpus
 from wattsweep_agents.backends.nvml import survey
-from wattsweep_agents.backends.visibility import visible_gpus
+from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.deadline import within
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning
 from wattsweep_agents.diagnosis.gpu import GpuDiagnosis, diagnose_gpu
-from wattsweep_agents.diagnosis.node import check_journal, check_privilege, check_state_dir
+from wattsweep_agents.diagnosis.node import (
+    advice_for_pods,
+    check_journal,
+    check_privilege,
+    check_site_sections,
+    check_state_dir,
+    check_sudo_path,
+)
 from wattsweep_agents.guard import Claim, list_claims
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.errors import DriverError, GpuLostError, InputError, WattsweepError
@@ -37,7 +44,7 @@ def doctor(*, gpus: str | None = None, timeout_s: float = 60.0) -> Diagnosis:
     """
     findings, chosen = _check_driver(gpus, timeout_s)
     claims, state = _check_state()
-    findings += [check_privilege(os.geteuid()), state]
+    findings += [check_privilege(os.geteuid()), *check_sudo_path(), state]
     with ThreadPoolExecutor(len(chosen) or 1) as pool:
         pending = [
             pool.submit(diagnose_gpu, gpu, claims.pop(gpu.uuid, None), timeout_s) for gpu in chosen
@@ -52,7 +59,8 @@ def doctor(*, gpus: str | None = None, timeout_s: float = 60.0) -> Diagnosis:
 
 def _check_driver(wanted: str | None, timeout_s: float) -> tuple[list[Finding], list[GpuInfo]]:
     try:
-        gpus, unopened = within(timeout_s, survey)
+        with advice_for_pods():
+            gpus, unopened = within(timeout_s, survey)
     except DriverError as error:
         return [from_error("driver", error)], []
     findings = [ok("driver", f"version {gpu.driver_version or 'unknown'}") for gpu in gpus[:1]]
@@ -65,8 +73,9 @@ def _check_driver(wanted: str | None, timeout_s: float) -> tuple[list[Finding], 
     ]
     if not gpus:
         return findings, []
+    findings += check_site_sections(gpus)
     try:
-        visible = visible_gpus(gpus, os.environ)
+        visible = visible_gpus(gpus, callers_allocation().variables)
     except InputError as error:
         fix = error.fix or "`nvidia-smi -L` lists them."
         return [*findings, Finding("visibility", Severity.PROBLEM, error.cause, fix)], gpus
@@ -76,7 +85,7 @@ def _check_driver(wanted: str | None, timeout_s: float) -> tuple[list[Finding], 
 
 
 def _check_visibility(visible: int, present: int) -> Finding:
-    variable = f"CUDA_VISIBLE_DEVICES={os.environ['CUDA_VISIBLE_DEVICES']}"
+    variable = f"CUDA_VISIBLE_DEVICES={callers_allocation().visible_devices}"
     if visible:
         return ok("visibility", f"{variable} shows {visible} of {present} GPUs")
     fix = "Unset it, or list each GPU once, by index or UUID."

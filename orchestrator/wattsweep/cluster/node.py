@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass, replace
 
 from wattsweep_agents.backends import nvml
 from wattsweep_agents.backends.job_site import JobSite
-from wattsweep_agents.backends.visibility import visible_gpus
+from wattsweep_agents.backends.visibility import Allocation, visible_gpus
 from wattsweep_agents.guard import recover_all
+from wattsweep_agents.guard.site import SiteSurvey, survey_site
 from wattsweep_core.account import Account
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -20,6 +21,7 @@ RESOURCE_PREFIX = "wattsweep:"
 
 # All that a command inherits from the agent.
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "TZ", "TMPDIR", "HOME", "USER")
+_NO_SITE_CONFIG = SiteSurvey(())
 
 
 def node_resource(name: str) -> str:
@@ -32,14 +34,15 @@ class NodeSettings:
     name: str
     run_as: str | None
     workdir: str | None
-    visible_devices: str | None  # Ray rewrites CUDA_VISIBLE_DEVICES in its workers
+    allocation: Allocation  # Ray rewrites CUDA_VISIBLE_DEVICES in its workers
 
     def to_text(self) -> str:
         return json.dumps(asdict(self))
 
     @classmethod
     def from_environment(cls) -> "NodeSettings":
-        return cls(**json.loads(os.environ[SETTINGS_VARIABLE]))
+        values = json.loads(os.environ[SETTINGS_VARIABLE])
+        return cls(**values | {"allocation": Allocation(**values["allocation"])})
 
     def job_site(self) -> JobSite:
         account = None if self.run_as is None else _account(self.run_as)
@@ -73,17 +76,20 @@ class NodeReport:
     gpus: tuple[GpuInfo, ...]
     notes: tuple[str, ...]
     version: str = VERSION
+    site_config: SiteSurvey = _NO_SITE_CONFIG
 
 
 def survey_this_node(recover: bool) -> NodeReport:
     """Runs in a Ray worker. With `recover`, left-over changes are undone before the inventory."""
     settings = NodeSettings.from_environment()
     notes = [recovery.message for recovery in recover_all()] if recover else []
-    environ = {**os.environ, "CUDA_VISIBLE_DEVICES": settings.visible_devices or ""}
+    site_config = _NO_SITE_CONFIG
     try:
-        gpus = visible_gpus(nvml.discover(), {} if settings.visible_devices is None else environ)
+        site_config = survey_site([replace(gpu, node=settings.name) for gpu in nvml.discover()])
+        gpus = visible_gpus(site_config.gpus, settings.allocation.variables)
     except WattsweepError as error:
         gpus = []
         notes.append(f"{settings.name} offers no GPU. {error}")
-    named = tuple(replace(gpu, node=settings.name) for gpu in gpus)
-    return NodeReport(settings.job_site(), named, tuple(notes))
+    if not settings.allocation.is_known:
+        notes += settings.allocation.notes(gpus)
+    return NodeReport(settings.job_site(), tuple(gpus), tuple(notes), site_config=site_config)

@@ -1,13 +1,13 @@
 """The read-only page of one node, which `monitor` and `agent` both serve."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wattsweep.selection import select_gpus
-from wattsweep_agents.backends.visibility import visible_gpus
+from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.deadline import within
+from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.exporter.node import NodeCollector
 from wattsweep_agents.exporter.page import parse_address, serve_page
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
@@ -31,7 +31,8 @@ def node_exporter(
     """Raises InputError for a bad or taken address, and DriverError where there is no GPU."""
     parse_address(listen)  # a typo is told before a missing driver
     if simulate is None:
-        collector = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))
+        with advice_for_pods():
+            collector = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))
     else:
         collector = _watch_simulated(simulate, gpus, name)
     with serve_page(listen, collector, node=collector.gpus[0].node, role="node") as url:
@@ -45,8 +46,9 @@ def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
     if not boards:
         raise DriverError(f"No GPU can be read. {unopened[0].cause}", unopened[0].fix)
     # Power belongs to the board, so a job that is given slices is shown whole boards, once each.
-    sees_slices = "MIG-" in os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    visible = boards if sees_slices else visible_gpus(boards, os.environ)
+    allocation = callers_allocation()
+    sees_slices = "MIG-" in (allocation.visible_devices or "")
+    visible = boards if sees_slices else visible_gpus(boards, allocation.variables)
     if not visible:
         raise InputError("CUDA_VISIBLE_DEVICES hides every GPU.", "Unset it to watch them all.")
     chosen = select_gpus(visible, selection)

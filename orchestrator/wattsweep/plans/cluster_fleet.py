@@ -9,6 +9,7 @@ from wattsweep.cluster.address import parse_address
 from wattsweep.cluster.node import NodeReport
 from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.plan import Plan
+from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_agents.backends.backend import GpuRecipe
 from wattsweep_agents.backends.real import RealGpu
@@ -41,6 +42,10 @@ def cluster_gpus(
             replace(recipe, info=replace(recipe.info, node=report.site.node))
             for recipe, report in zip(pretended, cycle(reports))
         ]
+    # Nodes often share one file, so a section that fits any of them is no mistake.
+    surveys = [answer.site_config for answer in answers if isinstance(answer, NodeReport)]
+    for note in site_config_notes(plan, surveys, has_guards=recover):
+        tell(Note(note))
     recipes: dict[str, GpuRecipe] = {}
     for report in reports:
         for note in report.notes:

@@ -1,6 +1,5 @@
 """The GPUs that a plan runs on, and the crews in which they work."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.cluster_fleet import cluster_gpus
 from wattsweep.plans.plan import Plan
+from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.selection import select_gpus, select_model
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_agents.backends import nvml
@@ -16,8 +16,9 @@ from wattsweep_agents.backends.backend import GpuRecipe
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import ReplayedGpu, replayed_gpu
 from wattsweep_agents.backends.simulated.gpu import SimulatedGpu, simulated_gpus
-from wattsweep_agents.backends.visibility import visible_gpus
+from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.guard import list_claims, recover_all
+from wattsweep_agents.guard.site import survey_site
 from wattsweep_core.errors import GpuBusyError, InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 
@@ -43,7 +44,7 @@ def find_gpus(
     if cluster is not None:
         recipes = cluster_gpus(plan, cluster, pretended, tell, recover=recover)
     else:
-        recipes = pretended or [RealGpu(gpu) for gpu in _real_gpus(tell, recover)]
+        recipes = pretended or [RealGpu(gpu) for gpu in _real_gpus(plan, tell, recover)]
     by_uuid = {recipe.info.uuid: recipe for recipe in recipes}
     gpus = select_gpus(select_model([r.info for r in recipes], plan.gpu_model), plan.gpus)
     if cluster is None and not pretended:
@@ -64,16 +65,22 @@ def _pretended_gpus(plan: Plan, seed: int, tell: OnUpdate) -> Sequence[Simulated
     return [replayed_gpu(loaded.table, Path(plan.replay).name, seed=seed, realtime=plan.realtime)]
 
 
-def _real_gpus(tell: OnUpdate, recover: bool) -> list[GpuInfo]:
+def _real_gpus(plan: Plan, tell: OnUpdate, recover: bool) -> list[GpuInfo]:
     # Before the inventory, or a left-over power limit would pass for the site's.
     for recovery in recover_all() if recover else ():
         tell(Note(recovery.message))
-    visible = visible_gpus(nvml.discover(), os.environ)
+    site, allocation = survey_site(nvml.discover()), callers_allocation()
+    visible = visible_gpus(site.gpus, allocation.variables)
     if not visible:
         raise InputError(
-            f"CUDA_VISIBLE_DEVICES={os.environ.get('CUDA_VISIBLE_DEVICES')!r} hides every GPU.",
+            f"CUDA_VISIBLE_DEVICES={allocation.visible_devices!r} hides every GPU.",
             "Unset it, or list GPUs as `nvidia-smi -L` shows them, each once.",
         )
+    notes = site_config_notes(plan, [site], has_guards=recover)
+    if plan.gpus is None or plan.gpus.strip().lower() == "all":
+        notes += allocation.notes(visible)
+    for note in notes:
+        tell(Note(note))
     return visible
 
 

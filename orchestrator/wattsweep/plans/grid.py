@@ -6,6 +6,7 @@ from itertools import product
 
 from wattsweep.plans.axes import AxisValues, Offer, axis_values, out_of_range
 from wattsweep.plans.plan import Plan
+from wattsweep.plans.site_locks import Lock, above_lock_notes, under_lock
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import AS_FOUND, Knob, Setting
@@ -30,23 +31,26 @@ def check_size(points: int) -> None:
 
 def gpu_grid(plan: Plan, gpu: GpuInfo) -> Grid:
     notes: list[str] = []
-    mems = _resolve(plan.mem, Offer(Knob.MEM, gpu.mem_clocks_mhz, gpu.model), notes)
+    mem_offer = _clock_offer(Knob.MEM, gpu.mem_clocks_mhz, gpu.site_mem_lock_mhz, gpu)
+    mems = _resolve(plan.mem, mem_offer, notes)
     limits_w = _power_limits_w(plan, gpu, notes)
     clock_pairs: list[tuple[int | None, int | None]] = []
     for mem in mems:
         mem_mhz = None if mem is None else int(mem)
-        widest = Offer(Knob.CORE, gpu.core_clocks_mhz(), gpu.model)
+        widest = _clock_offer(Knob.CORE, gpu.core_clocks_mhz(), gpu.site_core_lock_mhz, gpu)
         cores = _resolve(plan.core, widest, notes)
-        offered_mhz = gpu.core_clocks_mhz(mem_mhz)
+        # Memory that is left alone runs as fast as the site's lock lets it.
+        running_mem_mhz = mem_mhz or int(mem_offer.top or 0)
+        offered_mhz = gpu.core_clocks_mhz(running_mem_mhz)
         if plan.core is not None and offered_mhz != widest.values:
-            narrow = Offer(Knob.CORE, offered_mhz, gpu.model)
+            narrow = _clock_offer(Knob.CORE, offered_mhz, gpu.site_core_lock_mhz, gpu)
             found = axis_values(plan.core, narrow)
             cores = list(found.values)
             notes += _snap_notes(found, narrow)
             if found.outside:
                 notes.append(
-                    f"At {mem_mhz} MHz memory, {gpu.model} offers {narrow.range_text} for the "
-                    "core; clocks beyond that are left out."
+                    f"At {running_mem_mhz} MHz memory, {gpu.model} offers {narrow.range_text} for "
+                    "the core; clocks beyond that are left out."
                 )
         clock_pairs += [(None if core is None else int(core), mem_mhz) for core in cores]
     check_size(len(clock_pairs) * len(limits_w))
@@ -56,7 +60,13 @@ def gpu_grid(plan: Plan, gpu: GpuInfo) -> Grid:
             f"{gpu.model} supports none of these settings. {' '.join(notes)}".strip(),
             "`wattsweep doctor` lists its clocks.",
         )
+    notes += above_lock_notes(settings, gpu)
     return Grid(AS_FOUND, tuple(s for s in settings if s != AS_FOUND), tuple(dict.fromkeys(notes)))
+
+
+def _clock_offer(knob: Knob, clocks_mhz: Sequence[int], lock_mhz: Lock, gpu: GpuInfo) -> Offer:
+    top_mhz = max(under_lock(clocks_mhz, lock_mhz), default=None)
+    return Offer(knob, clocks_mhz, gpu.model, top=top_mhz)
 
 
 def table_grid(

@@ -11,6 +11,7 @@ from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.fleet import Crew, find_gpus, form_crews
 from wattsweep.plans.grid import Grid, check_size, gpu_grid, table_grid
 from wattsweep.plans.plan import Plan
+from wattsweep.plans.site_locks import under_lock, with_lowest_locks
 from wattsweep.plans.workloads import planned_workloads, replayed_workloads
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_agents.backends.backend import GpuRecipe
@@ -115,8 +116,10 @@ def _pools(
     for crew in crews:
         # The lowest site limit binds the whole crew.
         gpu = min(crew.gpus, key=lambda gpu: gpu.found_power_limit_w or 0.0)
+        gpu = with_lowest_locks(gpu, crew.gpus)
+        site_limits = (gpu.found_power_limit_w, gpu.site_core_lock_mhz, gpu.site_mem_lock_mhz)
         models = tuple(sorted({member.model for member in crew.gpus}))
-        kind = (models, gpu.found_power_limit_w, gpu.core_clocks_mhz(), gpu.mem_clocks_mhz)
+        kind = (models, site_limits, gpu.core_clocks_mhz(), gpu.mem_clocks_mhz)
         if kind not in grids:
             grids[kind] = _grid(plan, gpu, default_axes)
             if len(models) > 1 and grids[kind].settings:
@@ -139,13 +142,16 @@ def _grid(plan: Plan, gpu: GpuInfo, default_axes: DefaultAxes | None) -> Grid:
         )
     grid = gpu_grid(plan.model_copy(update=axes), gpu)
     flags = " ".join(f"--{key} {text}" for key, text in axes.items())
-    return replace(grid, notes=(f"No axis was given, so {gpu.model} gets {flags}.", *grid.notes))
+    note = f"No axis was given, so {gpu.model} gets {flags}."
+    if "core" in axes and gpu.site_core_lock_mhz:
+        note += f" Here max is the site's lock, {gpu.site_core_lock_mhz[1]} MHz."
+    return replace(grid, notes=(note, *grid.notes))
 
 
 def usual_axes(gpu: GpuInfo, count: int | None = None) -> dict[str, str]:
     """The core clocks from a third of the top one up, or failing those the power limits."""
     suffix = f":{count}" if count else ""
-    if len(clocks_mhz := gpu.core_clocks_mhz()) > 1:
+    if len(clocks_mhz := under_lock(gpu.core_clocks_mhz(), gpu.site_core_lock_mhz)) > 1:
         lowest_mhz = next(mhz for mhz in clocks_mhz if mhz >= clocks_mhz[-1] / 3)
         return {"core": f"{lowest_mhz}:max{suffix}"}
     return {"power": f"min:max{suffix}"} if gpu.power_limit_range_w else {}

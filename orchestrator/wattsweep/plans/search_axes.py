@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from wattsweep.plans.grid import Grid
 from wattsweep.plans.layout import Layout, usual_axes
+from wattsweep.plans.site_locks import under_lock
 from wattsweep_core.errors import GpuError, NoPermissionError, NotSupportedError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import Knob
@@ -18,9 +19,9 @@ def search_axes(gpu: GpuInfo, refused: Collection[Knob]) -> dict[str, str]:
     axes = usual_axes(gpu)
     if Knob.CORE in refused or "core" not in axes:
         return {"power": f"min:max:{_POWER_LIMITS}"} if gpu.power_limit_range_w else {}
-    top_mhz = gpu.mem_clocks_mhz[-1]
-    mems_mhz = [mhz for mhz in gpu.mem_clocks_mhz if mhz >= _LOWEST_MEM_SHARE * top_mhz]
-    if Knob.MEM in refused or len(mems_mhz) == 1:
+    allowed_mhz = under_lock(gpu.mem_clocks_mhz, gpu.site_mem_lock_mhz)
+    mems_mhz = [mhz for mhz in allowed_mhz if mhz >= _LOWEST_MEM_SHARE * allowed_mhz[-1]]
+    if Knob.MEM in refused or len(mems_mhz) <= 1:
         return axes
     return {**axes, "mem": ",".join(map(str, mems_mhz))}
 

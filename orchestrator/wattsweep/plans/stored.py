@@ -23,6 +23,8 @@ _SAME_HARDWARE = {
     "found_power_limit_w": "power limit",
     "core_mhz_by_mem": "clock table",
 }
+# Runs of earlier versions do not record these, so only a lock that a run knew of is compared.
+_SAME_LOCKS = {"site_core_lock_mhz": "site's core lock", "site_mem_lock_mhz": "site's memory lock"}
 
 
 def store_plan(layout: Layout) -> dict[str, Any]:
@@ -71,8 +73,10 @@ def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuRecipe]) -> list[G
             "Resume where it began, or start a new sweep.",
         )
     for recipe in kept:
-        for name, noun in _SAME_HARDWARE.items():
-            was, is_now = getattr(known[recipe.info.uuid], name), getattr(recipe.info, name)
+        earlier = known[recipe.info.uuid]
+        locks = {name: noun for name, noun in _SAME_LOCKS.items() if getattr(earlier, name)}
+        for name, noun in (_SAME_HARDWARE | locks).items():
+            was, is_now = getattr(earlier, name), getattr(recipe.info, name)
             if was != is_now:
                 change = noun if isinstance(was, Mapping) else f"{noun} from {was} to {is_now}"
                 raise InputError(f"{recipe.info.label} has changed its {change}.", _START_AFRESH)

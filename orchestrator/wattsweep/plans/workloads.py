@@ -2,10 +2,10 @@
 
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wattsweep.plans.plan import Plan
-from wattsweep_core.account import invoking_account
+from wattsweep_core.account import invoking_account, job_environment
 from wattsweep_core.errors import InputError
 from wattsweep_core.specs import CommandSpec, KernelSpec
 from wattsweep_core.suggestions import suggest
@@ -32,26 +32,25 @@ def planned_workloads(plan: Plan) -> list[KernelSpec] | list[CommandSpec]:
 
 def _command(plan: Plan) -> CommandSpec:
     """On a cluster, each node adds its own user, directory and base environment."""
-    name, env = command_name(plan.command), _named_variables(plan)
+    inherited = job_environment()
+    name, env = command_name(plan.command), _named_variables(plan, inherited)
     if plan.address is not None:
         return CommandSpec(name, plan.command, plan.workdir or "", env, timeout_s=plan.timeout)
     cwd = os.path.abspath(plan.workdir or ".")
-    spec = CommandSpec(
-        name, plan.command, cwd, {**os.environ, **env}, invoking_account(), plan.timeout
-    )
+    spec = CommandSpec(name, plan.command, cwd, inherited | env, invoking_account(), plan.timeout)
     check_command(spec)
     return spec
 
 
-def _named_variables(plan: Plan) -> dict[str, str]:
+def _named_variables(plan: Plan, inherited: Mapping[str, str]) -> dict[str, str]:
     variables = {}
     for entry in plan.env:
         name, has_value, value = entry.partition("=")
-        if not name or not (has_value or name in os.environ):
+        if not name or not (has_value or name in inherited):
             raise InputError(
                 f"--env {entry} names no variable that is set here.", "Set it, or write NAME=VALUE."
             )
-        variables[name] = value if has_value else os.environ[name]
+        variables[name] = value if has_value else inherited[name]
     return variables
 
 
