@@ -8,7 +8,11 @@ image:
   # Secrets for a private registry, as in [{name: my-registry}].
   pullSecrets: []
 
-# For the pods that see GPUs. Usually "nvidia" where that is not the nodes' default runtime.
+# How the monitor and the restorer get the driver under NVIDIA's GPU Operator: cdi (by the runtime
+# class "nvidia"), nri (by an annotation) or none. auto reads the Operator's ClusterPolicy, unless
+# runtimeClassName is set. `helm template` and Argo CD cannot read it, so with them choose.
+gpuOperator: auto
+# For the pods that see GPUs. Without the Operator, "nvidia" where that is not the default runtime.
 runtimeClassName: ""
 # Where each node keeps its journals. Every wattsweep on a node must use the same folder.
 journalHostPath: /var/lib/wattsweep

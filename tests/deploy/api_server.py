@@ -16,6 +16,24 @@ from tests.support.waiting import wait_until
 _KINDS = "daemonsets,deployments,jobs,services,configmaps,secrets,pvc,networkpolicies"
 
 
+def as_list(items):
+    return {"apiVersion": "v1", "kind": "List", "items": list(items)}
+
+
+def definition(kind, group, scope="Namespaced"):
+    """The operator's kind without its schema."""
+    plural = f"{kind.lower()}s".replace("policys", "policies")
+    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {"kind": kind, "plural": plural}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {"group": group, "names": names, "scope": scope, "versions": [version]},
+    }
+
+
 class ApiServer:
     def __init__(self, kubeconfig):
         self._kubeconfig = kubeconfig

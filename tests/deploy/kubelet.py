@@ -44,6 +44,7 @@ class Kubelet:
     def __init__(self, folder, objects, nodes, properties):
         self.folder, self.objects, self.pods = folder, objects, []
         self.nodes = [Node(folder, name, seed, properties) for seed, name in enumerate(nodes)]
+        self.runtime = "legacy"  # see Pod._gets_the_driver
         self.image = image.image_mounts(folder / "image")
         self.hosts = folder / "hosts"
         self.network = Network()
@@ -156,7 +157,7 @@ class Pod:
 
     def _environment(self):
         fields = {"spec.nodeName": self.node.name, "status.podIP": self.address}
-        env = {**image.ENV, "LD_LIBRARY_PATH": "/driver"}
+        env = {**image.ENV, "LD_LIBRARY_PATH": "/driver", "KUBERNETES_SERVICE_HOST": "10.96.0.1"}
         for entry in self._container["env"]:
             match entry.get("valueFrom"):
                 case {"fieldRef": {"fieldPath": path}}:
@@ -186,6 +187,20 @@ class Pod:
                 claim.chmod(0o2775)
                 return claim
 
+    def _gets_the_driver(self, env):
+        """As the GPU Operator's manual has it, for each of its modes."""
+        if self._container["resources"]["limits"].get("nvidia.com/gpu"):
+            return self._kubelet.runtime != "without NVIDIA's toolkit"
+        asks = env.get("NVIDIA_VISIBLE_DEVICES", "void") != "void"
+        annotations = self.template["metadata"].get("annotations", {})
+        device = annotations.get(f"nvidia.cdi.k8s.io/container.{self._container['name']}")
+        return {
+            "legacy": asks,
+            "cdi": asks and self.template["spec"].get("runtimeClassName") == "nvidia",
+            "nri": device == "management.nvidia.com/gpu=all",
+            "without NVIDIA's toolkit": False,
+        }[self._kubelet.runtime]
+
     def _sandbox(self, env):
         mounts = [
             (m["mountPath"], self._volumes[m["name"]] / m.get("subPath", ""), m.get("readOnly"))
@@ -193,8 +208,7 @@ class Pod:
         ]
         shared = {**self._kubelet.image, "/etc/hosts": self._kubelet.hosts}
         mounts += [(inside, outside, True) for inside, outside in shared.items()]
-        granted = self._container["resources"]["limits"].get("nvidia.com/gpu")
-        if env.get("NVIDIA_VISIBLE_DEVICES", granted or "void") != "void":
+        if self._gets_the_driver(env):
             mounts.append(("/driver", self.node.gpus.folder, False))
         flags = ["--unshare-pid", "--as-pid-1", "--unshare-uts", "--hostname", self.name]
         flags += ["--cap-add", "ALL", "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp"]

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.chart import merged
+from tests.deploy.chart import container, merged
 from tests.deploy.kubelet import Kubelet
 from tests.support.guards import changing_agent
 from tests.support.network import obstacle
 from tests.support.scraping import Scrape
 from tests.support.skipping import skip_or_fail_in_ci
+from tests.support.standin import SETTERS
 from wattsweep_core.point import Status
 from wattsweep_core.store.reader import open_run
 
@@ -172,5 +173,35 @@ def test_the_restorer_puts_back_what_a_vanished_agent_left(install, monkeypatch)
     with changing_agent(node.gpus):
         restorer.wait_for(lambda: "held" in restorer.log)
         assert not node.is_as_found
-    restorer.wait_for(lambda: node.is_as_found)
+        restorer.wait_until_ready()
+        node.gpus.fail(SETTERS, 999)
+    restorer.wait_for(lambda: not restorer.passes("readinessProbe"))
+    assert node.gpus.uuids[0] in restorer.log
+    node.gpus.heal()
+    restorer.wait_until_ready()
+    assert node.is_as_found
     restorer.terminate()
+
+
+@pytest.mark.parametrize("mode", ["cdi", "nri"])
+def test_the_default_values_get_a_driver_under_the_gpu_operator(install, gpu_operator, mode):
+    gpu_operator({"cdi": {"nriPluginEnabled": mode == "nri"}})
+    kubelet = install(f"pods-{mode}", {}, ["gpu-a"])
+    kubelet.runtime = mode
+    monitor, restorer = (kubelet.start(name, kubelet.nodes[0]) for name in ("monitor", "restorer"))
+    restorer.wait_until_ready()
+    monitor.wait_until_ready()
+    assert Scrape(text=monitor.get()).value("gpu_changed", node="gpu-a", source="nvml") == 0
+
+
+def test_a_pod_without_a_driver_ends_and_says_why(install):
+    kubelet = install("no-driver", {}, ["gpu-a"])
+    kubelet.runtime = "without NVIDIA's toolkit"
+    pods = [kubelet.start(name, kubelet.nodes[0]) for name in ("monitor", "restorer", "agent")]
+    for pod in pods:
+        assert pod.process.wait(120) == 1
+        # The kubelet then shows the log's last 2,048 bytes in `kubectl describe pod`.
+        assert container(pod.template)["terminationMessagePolicy"] == "FallbackToLogsOnError"
+        for words in ("no NVIDIA driver", "gpuOperator", "runtimeClassName", "NRI_MANAGEMENT"):
+            assert words in pod.log[-2048:]
+        assert "docker" not in pod.log

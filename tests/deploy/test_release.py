@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.deploy.api_server import as_list, definition
 from tests.deploy.chart import EVERYTHING, SWEEP, container, merged, render
 from tests.support.waiting import wait_until
 
@@ -12,24 +13,6 @@ CUSTOM_KINDS = {
     "PrometheusRule": "monitoring.coreos.com",
     "RayCluster": "ray.io",
 }
-
-
-def as_list(items):
-    return {"apiVersion": "v1", "kind": "List", "items": list(items)}
-
-
-def definition(kind, group):
-    """The operator's kind without its schema."""
-    plural = f"{kind.lower()}s"
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    names = {"kind": kind, "plural": plural}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {"group": group, "names": names, "scope": "Namespaced", "versions": [version]},
-    }
 
 
 @pytest.fixture(scope="module")

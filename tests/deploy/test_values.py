@@ -151,6 +151,7 @@ def test_an_unknown_key_is_refused_at_every_level():
         ({"agents": {"runAs": 0}}, "/agents/runAs"),
         ({"image": {"repository": "localhost:5000/wattsweep:0.2"}}, "image.tag"),
         ({"agents": {"resources": {"limits": {"nvidia.com/gpu": 4}}}}, "agents.gpusPerNode"),
+        ({"gpuOperator": "yes"}, "/gpuOperator"),
         ({"journalHostPath": "/"}, "/journalHostPath"),
     ],
 )

@@ -61,6 +61,7 @@ spec:
       livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 10, failureThreshold: 12}
       {{- end }}
       readinessProbe: {exec: {command: [test, -e, /tmp/ready]}, timeoutSeconds: 5}
+      terminationMessagePolicy: FallbackToLogsOnError
       resources: {{ toJson $resources }}
       {{- if $isRoot }}
       # To start, watch and end workloads as another user.

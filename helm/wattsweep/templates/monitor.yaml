@@ -10,14 +10,18 @@ spec:
   template:
     metadata:
       labels: {{- include "wattsweep.podLabels" (list . "monitor") | nindent 8 }}
+      {{- if $monitor.simulate }}
       annotations: {{ toJson .Values.podAnnotations }}
+      {{- else }}
+      annotations: {{ include "wattsweep.driverAnnotations" (list . "monitor") }}
+      {{- end }}
     spec:
       {{- include "wattsweep.podCommon" (list . $monitor) | nindent 6 }}
       {{- if not (or $monitor.nodeSelector $monitor.simulate) }}
       {{- include "wattsweep.onGpuNodes" . | nindent 6 }}
       {{- end }}
-      {{- if and .Values.runtimeClassName (not $monitor.simulate) }}
-      runtimeClassName: {{ .Values.runtimeClassName | quote }}
+      {{- with and (not $monitor.simulate) (include "wattsweep.driverAccess" . | fromJson).runtimeClassName }}
+      runtimeClassName: {{ quote . }}
       {{- end }}
       containers:
         - name: monitor
@@ -39,6 +43,7 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, failureThreshold: 60}
           readinessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $monitor.resources }}
           {{- include "wattsweep.unprivileged" 10001 | nindent 10 }}
       {{- if not $monitor.simulate }}

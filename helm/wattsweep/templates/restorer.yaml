@@ -9,13 +9,14 @@ spec:
   template:
     metadata:
       labels: {{- include "wattsweep.podLabels" (list . "restorer") | nindent 8 }}
-      annotations: {{ merge (dict "checksum/config" (sha256sum $site)) .Values.podAnnotations | toJson }}
+      {{- $annotations := include "wattsweep.driverAnnotations" (list . "restorer") | fromJson }}
+      annotations: {{ merge (dict "checksum/config" (sha256sum $site)) $annotations | toJson }}
     spec:
       {{- include "wattsweep.podCommon" (list . .Values.agents) | nindent 6 }}
       {{- if not .Values.agents.nodeSelector }}
       {{- include "wattsweep.onGpuNodes" . | nindent 6 }}
       {{- end }}
-      {{- with .Values.runtimeClassName }}
+      {{- with (include "wattsweep.driverAccess" . | fromJson).runtimeClassName }}
       runtimeClassName: {{ quote . }}
       {{- end }}
       containers:
@@ -26,14 +27,19 @@ spec:
             - {name: PERIOD_S, value: {{ .Values.restorer.periodSeconds | int | quote }}}
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+          # Not ready without a driver, nor while a GPU cannot be put back.
+          readinessProbe: {exec: {command: [test, -e, /tmp/ready]}, timeoutSeconds: 5}
+          terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.restorer.resources }}
           {{- include "wattsweep.setsClocks" list | nindent 10 }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
             - {name: journal, mountPath: /var/lib/wattsweep}
             {{- if $site }}
             {{- include "wattsweep.siteMount" . | nindent 12 }}
             {{- end }}
       volumes:
+        - {name: tmp, emptyDir: {}}
         {{- include "wattsweep.journalVolume" . | nindent 8 }}
         {{- if $site }}
         {{- include "wattsweep.siteVolume" . | nindent 8 }}

@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 
 from wattsweep.api.status import GpuStatus, status
+from wattsweep_agents.backends import nvml
+from wattsweep_agents.diagnosis.deadline import within
+from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.guard import ClaimState, Recovery, recover_all
+from wattsweep_agents.guard.link import START_TIMEOUT_S
+from wattsweep_core.gpu import GpuInfo
 
 
 @dataclass(frozen=True)
@@ -28,3 +33,9 @@ def restore(*, discard: bool = False) -> RestoreResult:
     recoveries = tuple(recover_all(discard=discard))
     held = tuple(gpu for gpu in status().gpus if gpu.state is ClaimState.HELD)
     return RestoreResult(recoveries, held)
+
+
+def reachable_gpus() -> list[GpuInfo]:
+    """The GPUs that a restore could put back. Raises DriverError if there is none."""
+    with advice_for_pods():
+        return within(START_TIMEOUT_S, nvml.discover)

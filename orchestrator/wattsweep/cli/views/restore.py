@@ -1,8 +1,16 @@
 """`wattsweep restore` in the terminal."""
 
+from collections.abc import Sequence
+
 from wattsweep.api.restore import RestoreResult
 from wattsweep.cli.output import console
 from wattsweep_agents.guard import Outcome
+from wattsweep_core.gpu import GpuInfo
+
+
+def show_reachable(gpus: Sequence[GpuInfo]) -> None:
+    for gpu in gpus:
+        console().print(f"The driver offers {gpu.label}.", soft_wrap=True)
 
 
 def show_restored(result: RestoreResult) -> None:
