@@ -9,7 +9,7 @@ SOURCE := core workloads agents analysis orchestrator
 # Most tests wait on a sensor or a child, so three workers fit on two cores.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test check lint bench lowest docs lock
+.PHONY: demo test check lint bench lowest installs docs lock
 
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
@@ -39,6 +39,10 @@ lowest: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --compile-bytecode \
 		--constraint $(LOWEST)/pins.txt --group dev
 	$(LOWEST)/bin/pytest -q -m "not slow"
+
+# Each documented install, where there is only a driver. `ONLY="sweep and cuda13"` picks, as -k does.
+installs: $(VENV)/.dev
+	$(BIN)/pytest -v -rP tests/installs/on_a_bare_node.py -k "$(ONLY)"
 
 docs: $(VENV)/.dev
 	$(BIN)/python -m tests.docs.cli_reference

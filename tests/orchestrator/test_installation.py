@@ -1,4 +1,4 @@
-"""Installs as users do, with the base dependencies alone, and runs the demo from elsewhere."""
+"""Installs the base package as users do and runs the demo from elsewhere. Resolves the extras."""
 
 import os
 import shutil
@@ -60,4 +60,40 @@ def test_the_demo_runs_from_a_wheel_and_from_git(repository, wheel, tmp_path):
         demo = ("venv/bin/wattsweep", "demo", "--engine", engine, "--out", engine)
         assert "SIMULATED" in run(*demo, cwd=tmp_path)
     packages = uv("pip", "freeze", "--python", "venv", cwd=tmp_path).lower()
-    assert not any(name in packages for name in ("cuda", "cupy", "nccl"))
+    assert not any(name in packages for name in ("nvidia-cu", "cupy", "nccl"))
+
+
+def resolved(extras):
+    """The pins, by name, of the project with these extras, as the image installs it."""
+    options = ["--constraint=constraints.txt", *(f"--extra={name}" for name in extras.split(","))]
+    plain = ("--no-header", "--no-annotate", "--python", sys.executable)
+    lines = uv("pip", "compile", "pyproject.toml", *plain, *options, cwd=ROOT).splitlines()
+    return dict(line.split("==") for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("extras", "cupy", "suffix"),
+    [
+        ("cuda12", "cupy-cuda12x", "-cu12"),
+        ("cuda12,nvrtc", "cupy-cuda12x", "-cu12"),
+        ("cuda13", "cupy-cuda13x", ""),
+        ("cuda13,nvrtc", "cupy-cuda13x", ""),
+    ],
+)
+def test_a_cuda_extra_has_what_the_workloads_need_and_the_lock_pins_it(extras, cupy, suffix):
+    """`make installs` runs them. This is the part that needs no download."""
+    pins = resolved(extras)
+    parts = ("cuda-nvrtc", "cuda-runtime", "cublas", "cufft")
+    assert {cupy, *(f"nvidia-{part}{suffix}" for part in parts)} <= pins.keys()
+    assert not any(large in name for name in pins for large in ("cusolver", "cusparse"))
+    locked = (ROOT / "constraints.txt").read_text().split()
+    assert [name for name, version in pins.items() if f"{name}=={version}" not in locked] == []
+
+
+@pytest.mark.parametrize("extras", ["nvrtc", "cuda12", "cuda12,nvrtc"])
+def test_only_cuda13_brings_cuda_13_which_would_be_found_before_cuda_12(extras):
+    pins = resolved(extras)
+    assert {name for name in pins if name.startswith("nvidia-") and "-cu12" not in name} == {
+        "nvidia-ml-py"
+    }
+    assert pins.get("cuda-bindings", "12").startswith("12")
