@@ -27,6 +27,7 @@ from wattsweep.api.restore import RestoreResult as RestoreResult
 from wattsweep.api.restore import restore as restore
 from wattsweep.api.resume import resume as resume
 from wattsweep.api.run import run as run
+from wattsweep.api.selftest import selftest as selftest
 from wattsweep.api.status import NodeStatus as NodeStatus
 from wattsweep.api.status import status as status
 from wattsweep.api.study import study as study
@@ -40,6 +41,9 @@ from wattsweep.api.workloads import list_workloads as list_workloads
 from wattsweep.api.workloads import workload_source as workload_source
 from wattsweep.driving.single import Measured as Measured
 from wattsweep.metrics import Exporter as Exporter
+from wattsweep.selftests.result import CheckResult as CheckResult
+from wattsweep.selftests.result import CheckStatus as CheckStatus
+from wattsweep.selftests.result import SelfTest as SelfTest
 from wattsweep.updates import GpuReleased as GpuReleased
 from wattsweep.updates import Headway as Headway
 from wattsweep.updates import LiveReading as LiveReading
