@@ -34,7 +34,7 @@ def job(before="", **options):
     return ["sh", "-c", f"{before or ':'}; nvml=${{LD_LIBRARY_PATH%%:*}}; exec {program} {flags}"]
 
 
-def _with_python_for_all(scratch):
+def with_python_for_all(scratch):
     """A wrapper in whose own mounts any user can run this Python, even if it is in root's home."""
     needed = {
         Path(path).resolve() for path in (sys.base_prefix, sys.prefix, Path(__file__).parents[2])
@@ -67,7 +67,7 @@ class Node:
         self.env = {**cluster.env, **self.own_env}
 
     def argv(self, *command):
-        return self.host.argv(*_with_python_for_all(self.folder / "mounts"), *command)
+        return self.host.argv(*with_python_for_all(self.folder / "mounts"), *command)
 
     def states(self):
         return [self.gpus.state(index) for index in range(len(self.gpus.uuids))]

@@ -48,6 +48,22 @@ def program(name):
     return path
 
 
+def unpacked_package(name):
+    """The folder that holds all files of a distribution's package, which is not installed."""
+    path = TOOLS_DIR / f"deb-{name}"
+    try:
+        with _one_at_a_time("apt"):
+            if not path.exists():
+                _run("apt-get", "update", "-qq")
+                with tempfile.TemporaryDirectory(dir=TOOLS_DIR) as folder:
+                    _run("apt-get", "download", "-qq", name, cwd=folder)
+                    _run("dpkg-deb", "--extract", *Path(folder).glob("*.deb"), "files", cwd=folder)
+                    Path(folder, "files").replace(path)
+    except _CannotFetchError as error:
+        skip_or_fail_in_ci(f"the package {name} could not be fetched: {error}")
+    return path
+
+
 @functools.cache
 def _find_or_fetch(name):
     reason = None

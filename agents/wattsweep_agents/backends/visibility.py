@@ -34,7 +34,7 @@ class Allocation:
         if not self.is_known and len(gpus) > 1:
             return [
                 "sudo drops CUDA_VISIBLE_DEVICES, and what it held cannot be learnt here, so "
-                f"{named} all count as yours. If only some are, stop now and name them with --gpus."
+                f"{named} all count as yours. If only some are, name them with --gpus."
             ]
         return []
 
@@ -49,7 +49,7 @@ def callers_allocation() -> Allocation:
         if "CUDA_VISIBLE_DEVICES" in call.environment:
             dropped = {n: call.environment[n] for n in _VARIABLES if n in call.environment}
             return Allocation(dropped | own, is_from_before_sudo=True)
-        is_known = True
+        is_known = "SUDO_UID" not in call.environment  # or an earlier sudo may have dropped it
     return Allocation(own, is_known=is_known)
 
 

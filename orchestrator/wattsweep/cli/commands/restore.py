@@ -23,7 +23,7 @@ def _restore(
         bool,
         typer.Option(
             "--check-driver",
-            help="Restore nothing: list the GPUs that the driver offers, and fail if there is none.",
+            help="Restore nothing: list the driver's GPUs, and fail if there is none.",
         ),
     ] = False,
     as_json: JsonFlag = False,
