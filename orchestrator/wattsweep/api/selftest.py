@@ -4,7 +4,8 @@ import json
 import os
 import platform
 import time
-from importlib.metadata import packages_distributions, version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from wattsweep.api.new_file import new_file
@@ -14,7 +15,7 @@ from wattsweep.selftests.redaction import describe_board
 from wattsweep.selftests.result import CheckResult, CheckStatus, GpuSelfTest, SelfTest, verdict
 from wattsweep.selftests.running import WINDOW_S, OnCheck, Session, run_checks
 from wattsweep_agents.backends.nvml import survey
-from wattsweep_agents.backends.visibility import visible_gpus
+from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.deadline import within
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
@@ -48,17 +49,12 @@ def selftest(
     path = Path(time.strftime("wattsweep-selftest-%Y%m%d-%H%M%S.json") if out is None else out)
     with new_file(path), as_invoking_user():
         path.unlink()  # this only finds out, before minutes are spent, that it can be written
-    driver, chosen = _check_driver(gpus)
+    driver, chosen = _check_driver(gpus, changes_them=set)
     names = [name for name, check in CHECKS.items() if set or check.needs is not Needs.SET]
     results = run_checks(chosen, names, Session(start_s + TIME_LIMIT_S, WINDOW_S, on_check))
     result = SelfTest(
         path=path,
-        versions={
-            "wattsweep": VERSION,
-            "python": platform.python_version(),
-            "machine": platform.machine(),
-            **{name: version(name) for name in packages_distributions().get("pynvml", ())},
-        },
+        versions=_versions(),
         set=set,
         time_s=time.monotonic() - start_s,
         driver=driver,
@@ -72,12 +68,25 @@ def selftest(
     return result
 
 
-def _check_driver(wanted: str | None) -> tuple[CheckResult, list[GpuInfo]]:
+def _versions() -> dict[str, str]:
+    versions = {"wattsweep": VERSION, "python": platform.python_version()}
+    with suppress(PackageNotFoundError):  # other packages bring the same module
+        versions["nvidia-ml-py"] = version("nvidia-ml-py")
+    return versions | {"architecture": platform.machine()}
+
+
+def _check_driver(wanted: str | None, changes_them: bool) -> tuple[CheckResult, list[GpuInfo]]:
     try:
         found, unopened = within(_DRIVER_LIMIT_S, survey)
     except DriverError as error:
         return CheckResult(CheckStatus.FAILED, str(error)), []
-    visible = visible_gpus(found, os.environ)
+    allocation = callers_allocation()
+    visible = visible_gpus(found, allocation.variables)
+    if changes_them and not (wanted or allocation.is_known) and len(visible) > 1:
+        raise InputError(
+            "sudo drops CUDA_VISIBLE_DEVICES, so it is not known which GPUs are yours to change.",
+            "Name them with --gpus, or give --gpus all.",
+        )
     if found and not visible:
         raise InputError(
             "CUDA_VISIBLE_DEVICES hides every GPU.",

@@ -17,8 +17,8 @@ from wattsweep_core.specs import KernelSpec
 from wattsweep_workloads.kernel_job import KernelJob
 from wattsweep_workloads.runner.cupy_device import CupyDevice, open_device
 
-# Utilisation takes a second to forget the last check's load, and its guard a moment to leave.
-_FORGET_S = 1.5
+# Utilisation takes up to 1.5 s to forget the last check's load, and its guard a moment to leave.
+_FORGET_S = 2.0
 _RECHECK_S = 10.0
 _BUSY_UTILIZATION = 0.1
 

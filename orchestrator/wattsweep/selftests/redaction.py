@@ -13,6 +13,7 @@ _BOARD_FIELDS = (
     "model",
     "source",
     "core_mhz_by_mem",
+    "lists_core_clocks",
     "power_limit_range_w",
     "found_power_limit_w",
     "factory_power_limit_w",

@@ -11,6 +11,8 @@ from wattsweep.selftests.gpu import GpuUnderTest, Sample
 from wattsweep.selftests.result import CheckResult, verdict
 from wattsweep_agents.backends.nvml.calls import Getters, call, field
 from wattsweep_agents.backends.nvml.driver import open_handle
+from wattsweep_agents.backends.nvml.inventory import CORE_CLOCK, from_milli, power_mw
+from wattsweep_agents.backends.nvml.superchip import counter_covers_module
 from wattsweep_agents.sampling.probe import probe_sensors
 from wattsweep_core.clock import RealClock
 
@@ -48,10 +50,13 @@ def check_inventory(gpu: GpuUnderTest) -> CheckResult:
     reading, limit_w = gpu.reader.read(), gpu.reader.power_limit_w()
     clocks_mhz, range_w = gpu.info.core_clocks_mhz(), gpu.info.power_limit_range_w
     handle, _ = open_handle(gpu.info.uuid)
-    answers = Getters(handle, gpu.info.label).answering(*map(field, _FIELDS))
-    code, _ = call("nvmlDeviceGetApplicationsClock", handle, 0)
+    getters = Getters(handle, gpu.info.label)
+    answers = getters.answering(*map(field, _FIELDS))
+    code, _ = call("nvmlDeviceGetApplicationsClock", handle, CORE_CLOCK)
     figures = {
         "fields": {name: field(name) in answers for name in _FIELDS},
+        "module_power_w": from_milli(power_mw(getters, "module")),
+        "counter_covers_module": gpu.info.power_scope == "gpu" and counter_covers_module(getters),
         "application_clocks_code": code,
         "application_clocks_mhz": gpu.reader.application_clocks_mhz(),
     }
@@ -82,9 +87,9 @@ def check_sensors(gpu: GpuUnderTest) -> CheckResult:
     costs = {
         "counter_read": _read_cost(gpu.reader.energy_j),
         "full_read": _read_cost(gpu.reader.read),
-        "single_read": _read_cost(lambda: getters.get("ClockInfo", 0)),
+        "single_read": _read_cost(lambda: getters.get("ClockInfo", CORE_CLOCK)),
     }
-    counter = "There is no energy counter"
+    counter = "There is no energy counter for the GPU"
     if profile.period_s:
         counter = (
             f"The counter ticks every {profile.period_s * 1e3:.0f} ms and takes "
@@ -144,6 +149,7 @@ def _steady_state(gpu: GpuUnderTest) -> dict[str, Any]:
     powers_w = [sample.power_w for sample in samples if sample.power_w]
     return {
         **_power(samples),
+        "impossible_readings": gpu.reader.dropped_readings,
         "power_deviation_w": pstdev(powers_w) if powers_w else None,
         **{name: median_of(getattr(s.reading, name) for s in samples) for name in _AVERAGED},
         "throttle_s_per_s": {total: _growth(samples, total) for total in _THROTTLE_TOTALS},
@@ -188,8 +194,11 @@ def _counter_against_power(
     throttling = "No throttle total grows."
     if growing:
         throttling = f"Throttle totals grow, in seconds a second: {', '.join(growing)}."
+    detail = f"Power: {', '.join(words)}. {throttling}"
+    if dropped := figures["impossible_readings"]:
+        detail += f" Readings that this board cannot produce, and that were dropped: {dropped}."
     return verdict(
-        f"Power: {', '.join(words)}. {throttling}",
+        detail,
         figures,
         (
             not (counter_w and power_w) or 1 / limit < counter_w / power_w < limit,
