@@ -1,5 +1,6 @@
 """The checks of `--set`. They change a GPU, through a guard alone."""
 
+import math
 import pickle
 import subprocess
 import sys
@@ -98,24 +99,26 @@ def check_power_limit(gpu: GpuUnderTest) -> CheckResult:
     least_w, found_w = _limits_to_try(gpu.info)
     with _loaded_if_possible(gpu, "fp32") as is_loaded, closing(_guard(gpu.info)) as guard:
         time.sleep(gpu.window_s / 2)
-        free_w = mean_power_w(gpu.sample(gpu.window_s / 3)) or found_w
-        limit_w = max(least_w, round(0.75 * min(free_w, found_w)))
+        free_w = mean_power_w(gpu.sample(gpu.window_s / 3))
+        limit_w = max(least_w, round(0.75 * min(free_w or found_w, found_w)))
+        # A module's power holds its CPU's, which the limit does not govern.
+        bites = is_loaded and gpu.info.power_scope == "gpu" and (free_w or 0) > 1.05 * limit_w
 
         def is_under() -> bool:
-            return (gpu.sample(0, 0)[0].power_w or limit_w) <= 1.05 * limit_w
+            return not bites or (gpu.sample(0, 0)[0].power_w or math.inf) <= 1.05 * limit_w
 
         change = _apply(gpu, guard, Setting(power_limit_w=limit_w), is_under)
         time.sleep(gpu.window_s / 2)
         limited_w, read_back_w = mean_power_w(gpu.sample(gpu.window_s / 3)), _limit_w(gpu)
     figures = {"limit_w": limit_w, "free_power_w": free_w, "limited_power_w": limited_w}
-    effect = "No load drew more than that, so it was only read back."
-    if bites := is_loaded and limited_w is not None and free_w > 1.05 * limit_w:
-        effect = f"It takes {change} to bring {free_w:.0f} W down to {limited_w:.0f} W."
+    effect = "No load was seen to draw more, so it was only read back."
+    if bites:
+        effect = f"It takes {change} to bring {free_w:.0f} W down to {limited_w or 0:.0f} W."
     return verdict(
         f"A limit of {limit_w:g} W was set. {effect}",
         figures | {"change": change if bites else None},
         (read_back_w == limit_w, f"The limit reads back as {read_back_w} W."),
-        ((limited_w or 0) <= 1.05 * limit_w, "The GPU draws more than its limit."),
+        (not bites or (limited_w or 0) <= 1.05 * limit_w, "The GPU draws more than its limit."),
         (_limit_w(gpu) == found_w, f"The limit did not return to {found_w:g} W."),
     )
 

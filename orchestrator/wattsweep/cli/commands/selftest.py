@@ -26,8 +26,8 @@ def _selftest(
     """Check the sensors, workloads and meter on this node's GPUs, in under five minutes.
 
     It changes no setting without --set, and only reads a GPU that somebody is using. Its file
-    names no host, user or board, so that it can be attached to a bug report. The exit code is 1 if
-    a check failed, and 3 if some could not be run.
+    holds no host name, user name or UUID, so that it can be attached to a bug report. The exit code
+    is 1 if a check failed, and 3 if some could not be run.
     """
     from wattsweep.api.selftest import selftest
     from wattsweep.cli.views.selftest import progress, show_selftest
