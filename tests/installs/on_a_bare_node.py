@@ -17,7 +17,8 @@ import pytest
 
 from tests.support import network
 from tests.support.recording_driver import MEMORY_SHARES, recording_driver_env
-from tests.support.recording_driver.audit import ROOT, observe, on_h100, unstated
+from tests.support.recording_driver.audit import observe, on_h100, unstated
+from tests.support.recording_driver.build import ROOT
 from tests.support.standin import StandIn
 from wattsweep_workloads import registry
 

@@ -4,16 +4,15 @@ import json
 import math
 import os
 import subprocess
-from pathlib import Path
 
 from tests.support.recording_driver import Call
+from tests.support.recording_driver.build import ROOT
 from wattsweep_core.gpu import GpuInfo, Source
 from wattsweep_core.specs import KernelSpec
 from wattsweep_workloads.catalogue import instantiate
 from wattsweep_workloads.hardware import MIB, nominal_hardware
 from wattsweep_workloads.networks.planned import PlannedWorkload
 
-ROOT = Path(__file__).parents[3]
 H100 = nominal_hardware(GpuInfo("GPU-0", 0, "H100", "node", Source.NVML))
 
 # Arrays are filled from a random tile, which `memory_bytes` leaves out.

@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.programs import TOOLS_DIR
-
 SOURCE_DIR = Path(__file__).parent
-CONSTRAINTS = SOURCE_DIR.parents[2] / "constraints.txt"
+ROOT = SOURCE_DIR.parents[2]
+CONSTRAINTS = ROOT / "constraints.txt"
+# Not from `programs`, which needs pytest: `steps` runs in environments without it.
+TOOLS_DIR = ROOT / ".tools"
 
 # For each library: the extension of CuPy that is linked against it, and its code for a refusal.
 _LINKED = {
