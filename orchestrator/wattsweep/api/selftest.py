@@ -24,7 +24,7 @@ from wattsweep_core.quantities import counted
 from wattsweep_core.version import VERSION
 
 # With 2 s to end a check and 10 s for its guard to put the GPU back, this is under five minutes.
-TIME_LIMIT_S = 280.0
+TIME_LIMIT_S = 270.0
 _DRIVER_LIMIT_S = 60.0
 
 

@@ -89,6 +89,8 @@ class _GpuRun:
                 child = self._start(names, log)
             except OSError as error:
                 detail = f"Its process did not start: {error.strerror}."
+                if invoking_account():
+                    detail += " Under sudo it runs as you, so you must be able to run this Python."
                 self._record(names[0], CheckResult(CheckStatus.FAILED, detail))
                 return
             stack.callback(_end, child)
