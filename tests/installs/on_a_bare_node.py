@@ -55,13 +55,14 @@ class Node:
         self.folder = folder
         self.venv = folder / "venv"
         self.python = self.venv / "bin/python"
-        subprocess.run([sys.executable, "-m", "venv", self.venv], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", self.venv], check=True)
         self.gpus = StandIn.harsh(folder / "nvml")
         self.env = recording_driver_env(folder / "cuda", self.gpus, with_cupy=False)
         self._hidden = ["unshare", "--mount", "--net", "sh", "-c", HIDE_CUDA, "sh"]
 
     def pip(self, *arguments):
-        subprocess.run([self.python, "-m", "pip", "-q", *arguments], cwd=ROOT, check=True)
+        argv = [sys.executable, "-m", "pip", "-q", "--python", self.python]
+        subprocess.run([*argv, *arguments], cwd=ROOT, check=True)
 
     def uv_install(self, *arguments):
         """uv links files from its cache, so many environments cost little more than one."""
@@ -171,7 +172,7 @@ def test_the_images_pins_run_every_workload_and_suite(node, extra):
 @pytest.mark.parametrize("packages", [[], ["cupy-cuda12x"]], ids=["base", "cupy-alone"])
 def test_the_command_in_the_error_mends_the_install(node, packages):
     """Without it nothing runs, which also shows that the system's CUDA is hidden."""
-    node.uv_install(".", *packages)
+    node.uv_install(".", "pip", *packages)
     assert "NVRTC, the CUDA compiler, is not" in node.run("python", "-c", PROBE, expect=1).stderr
     measure = ("measure", "-w", "stream", "--gpus", "0", "--out", "run")
     error = node.run("wattsweep", *measure, expect=1).stderr
