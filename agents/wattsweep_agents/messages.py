@@ -31,6 +31,7 @@ class Inspect:
     workloads: tuple[WorkloadSpec, ...]
     must_be_free: bool
     rehearsals: tuple[Setting, ...] = ()  # tried, and undone, after the other checks
+    finds_tenants: bool = False  # and tells them from processes that are only listed
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Trial:
     started_at: datetime | None = None  # by the driver's clock, since nodes' clocks may disagree
     send_every_s: float = 0.5  # how long samples are gathered into one batch
     must_be_free: bool = False  # change nothing if someone else is using a GPU
+    forced: bool = False  # keep the point even if someone else was
     outlives_lease: bool = False  # the job matters more than its point, so it is not ended early
 
     def blank_point(self, gpu: GpuInfo) -> Point:
@@ -110,6 +112,7 @@ class Finished:
     ipc: bytes | None = None
     error: WattsweepError | None = None
     child_exit_code: int | None = None
+    note: str | None = None  # for the user
 
     def batch(self) -> pa.RecordBatch | None:
         return pa.ipc.read_record_batch(pa.py_buffer(self.ipc), POINT_SCHEMA) if self.ipc else None

@@ -10,7 +10,7 @@ from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.rig import Rig
 from wattsweep_agents.meter.steady import JobEndedError, SteadyMeter
 from wattsweep_agents.station import Post
-from wattsweep_agents.tenants import TenantWatch
+from wattsweep_agents.tenants import Processes, TenantWatch
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob
 from wattsweep_core.specs import ServerSpec, WorkloadSpec
@@ -21,7 +21,10 @@ class Seat:
     def __init__(self, gpu: OpenGpu, spec: WorkloadSpec, posts: Sequence[Post]) -> None:
         self.spec = spec
         attached = isinstance(spec, ServerSpec)
-        self._watches = [TenantWatch(post.process_ids(), attached=attached) for post in posts]
+        self._watches = [
+            TenantWatch(post.processes(True).listed, post.idle_residents(), attached=attached)
+            for post in posts
+        ]
         self._job = gpu.open_job(spec, [post.describe()[0].uuid for post in posts])
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
@@ -31,6 +34,10 @@ class Seat:
     @property
     def work(self) -> Work | None:
         return self._job.work if isinstance(self._job, LoopingJob) else None
+
+    @property
+    def can_be_measured_again(self) -> bool:
+        return self._running or not getattr(self.spec, "runs_once", False)
 
     def measure(self, rig: Rig, config: MeterConfig, rng: random.Random) -> Outcome:
         command = self._command
@@ -63,8 +70,11 @@ class Seat:
     def take_output(self) -> str:
         return self._command.take_output() if self._command else ""
 
-    def sees_others(self, position: int, on_gpu: Set[int]) -> bool:
-        return bool(on_gpu) and self._watches[position].sees_others(on_gpu, self._job.process_ids())
+    def tenants(self, position: int, on_gpu: Processes, now_s: float) -> Set[int]:
+        return self._watches[position].tenants(on_gpu, self._job.process_ids, now_s)
+
+    def is_unsure_of_tenants(self, position: int) -> bool:
+        return self._watches[position].is_unsure
 
     def close(self) -> None:
         self._job.close()

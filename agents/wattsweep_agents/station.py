@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.meter.settling import ClockState, ClockSwitch
 from wattsweep_agents.sampling.pacing import SteppedClock, ThreadedClock
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler
 from wattsweep_agents.sampling.trace import Trace
+from wattsweep_agents.tenants import Processes, active_processes, list_processes
 from wattsweep_core.clock import VirtualClock
 from wattsweep_core.device import Guard
 from wattsweep_core.errors import GpuError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.reading import Reading
 from wattsweep_core.setting import AS_FOUND, Setting
 
 _LIMIT_TOLERANCE_W = 1.0
@@ -31,7 +32,7 @@ class Post(Protocol):
 
     def begin_trace(self, sharp: bool) -> None: ...
 
-    def read(self) -> Reading: ...
+    def clock_state(self) -> ClockState: ...
 
     def take_trace(self) -> Trace: ...
 
@@ -39,7 +40,9 @@ class Post(Protocol):
 
     def check_sampler(self) -> None: ...
 
-    def process_ids(self) -> frozenset[int]: ...
+    def processes(self, fresh: bool) -> Processes: ...
+
+    def idle_residents(self) -> frozenset[int]: ...
 
 
 class Station:
@@ -49,7 +52,9 @@ class Station:
         self._guard: Guard | None = None
         self._calls: set[object] = set()  # a token for each call to the driver that is under way
         self._pending: set[object] = set()  # what was under way at the last renewal
+        self._switch = ClockSwitch(info)
         self._profile = probe_sensors(gpu.reader, gpu.clock)
+        self._residents: frozenset[int] = frozenset()
         self._sampler = Sampler(gpu.reader, gpu.clock, self._profile)
         self.clock = (
             SteppedClock(self._sampler, gpu.clock)
@@ -78,6 +83,7 @@ class Station:
     def release(self) -> None:
         guard, self._guard = self._guard, None
         if guard is not None:
+            self._switch.begin(AS_FOUND, self.clock.now_s())
             guard.close()
 
     def apply(self, setting: Setting) -> bool:
@@ -87,13 +93,17 @@ class Station:
                 raise GpuError(f"{self._info.label} is only being observed.")
             return True
         self._guard.apply(setting)
+        self._switch.begin(setting, self.clock.now_s())
         if setting.power_limit_w is None:
             return True
         limit_w = self._watched(self._gpu.reader.power_limit_w)
         return limit_w is None or abs(limit_w - setting.power_limit_w) <= _LIMIT_TOLERANCE_W
 
-    def read(self) -> Reading:
-        return self._watched(self._gpu.reader.read)
+    def clock_state(self) -> ClockState:
+        if not self._switch.state.arrived:
+            before_s = self.clock.now_s()
+            self._switch.observe(self._watched(self._gpu.reader.read), before_s)
+        return self._switch.state
 
     def begin_trace(self, sharp: bool) -> None:
         """Forget what came before."""
@@ -115,8 +125,19 @@ class Station:
         if (stall_s := self.clock.now_s() - due_s) > _LONGEST_STALL_S:
             raise GpuError(f"The sensors of {self._info.label} were silent for {stall_s:.0f} s.")
 
-    def process_ids(self) -> frozenset[int]:
-        return self._watched(self._gpu.reader.process_ids) or frozenset()
+    def processes(self, fresh: bool) -> Processes:
+        if fresh:
+            return self._watched(lambda: list_processes(self._gpu.reader, self.clock))
+        return self._sampler.processes
+
+    def find_tenants(self) -> frozenset[int]:
+        """Those who use the GPU while no job of ours is on it. The others become residents."""
+        tenants = self._watched(lambda: active_processes(self._gpu.reader, self.clock))
+        self._residents = self._sampler.processes.listed - tenants
+        return tenants
+
+    def idle_residents(self) -> frozenset[int]:
+        return self._residents
 
     def _watched(self, call: Callable[[], _Result]) -> _Result:
         self._calls.add(token := object())

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from wattsweep_agents.messages import Emit, Printed, Samples, to_ipc
-from wattsweep_agents.meter.flagging import clocks_arrived
+from wattsweep_agents.meter.settling import CLOCK_POLL_S
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_agents.seat import Seat
 from wattsweep_agents.station import Post
@@ -36,13 +36,13 @@ class TrialRig:
         self.gpus, self.profiles = zip(*(post.describe() for post in posts), strict=True)
         self.shared = [False] * len(posts)  # whether each GPU had another tenant
         self.setting_held = [True] * len(posts)
+        self.began_unsettled: list[Post] = []  # those whose clocks were waited for in vain
         self._posts = posts
         self._seat = seat
         self._clock = clock
         self._emit = emit
         self._cancel = cancel
         self._real_time = isinstance(clock, RealClock)
-        self._setting = Setting()
         self._trial_id: str | None = None
         self._outlives_lease = False
         self._kept: list[list[Trace]] = [[] for _ in posts]
@@ -52,14 +52,17 @@ class TrialRig:
 
     def require_no_tenant(self) -> None:
         for position, post in enumerate(self._posts):
-            if self._seat.sees_others(position, on_gpu := post.process_ids()):
-                raise gpu_in_use(self.gpus[position], on_gpu)
+            tenants = self._seat.tenants(position, post.processes(True), self.now_s())
+            if not tenants and self._seat.is_unsure_of_tenants(position):
+                tenants = self._seat.tenants(position, post.processes(True), self.now_s())
+            if tenants:
+                raise gpu_in_use(self.gpus[position], tenants)
 
     def begin(
         self, setting: Setting, trial_id: str | None, *, outlives_lease: bool, sharp: bool = False
     ) -> None:
         """Apply the setting. Without a trial id, samples are neither kept nor sent."""
-        self._setting, self._trial_id, self._outlives_lease = setting, trial_id, outlives_lease
+        self._trial_id, self._outlives_lease = trial_id, outlives_lease
         for post in self._posts:
             post.begin_trace(sharp)
         self.setting_held = [post.apply(setting) for post in self._posts]
@@ -87,11 +90,16 @@ class TrialRig:
             kept[:] = [Trace.join(kept)]
         return [kept[0] for kept in self._kept]
 
-    def clocks_arrived(self) -> bool:
-        setting = self._setting
-        if setting.core_mhz is None and setting.mem_mhz is None:
-            return True
-        return all(clocks_arrived(setting, post.read()) for post in self._posts)
+    def wait_for_clocks(self, timeout_s: float) -> None:
+        """A GPU whose clocks never arrive is measured all the same, and its point is flagged."""
+        began_s = self.now_s()
+        self.began_unsettled = []
+        for post in self._posts:
+            while not (state := post.clock_state()).arrived:
+                if self.now_s() - began_s >= timeout_s + 2 * state.slowest_switch_s:
+                    self.began_unsettled.append(post)
+                    break
+                self.wait(CLOCK_POLL_S)
 
     def make_round(self, *, last: bool = False) -> None:
         """Send what is new, and raise if a GPU is lost or no longer holds the setting."""
@@ -110,7 +118,8 @@ class TrialRig:
                 if not self._outlives_lease:
                     raise
                 self.setting_held[position] = False
-            self.shared[position] |= self._seat.sees_others(position, post.process_ids())
+            if self._seat.tenants(position, post.processes(False), self.now_s()):
+                self.shared[position] = True
 
     def _send_samples(self) -> None:
         self._sent_s = self.now_s()

@@ -5,6 +5,7 @@ import random
 import subprocess
 import time
 from pathlib import Path
+from statistics import mean
 
 from tests.support.cli import run_json
 
@@ -17,11 +18,16 @@ class ShortCommand:
         self._record = gpus.folder / "life"
         program, source = gpus.folder / "command", Path(__file__).with_name("command.c")
         subprocess.run(["cc", "-O1", "-o", program, source, "-ldl"], check=True)
-        self.argv = [str(word) for word in (program, gpus.path, self._record, duration_s)]
+        words = (program, gpus.path, self._record, duration_s, len(gpus.uuids))
+        self.argv = [str(word) for word in words]
+
+    def true_energy_j(self, gpu=0, last=1):
+        """The mean over the lives of the last executions."""
+        lives = self._record.read_text().splitlines()[-last:]
+        return mean(self._gpus.energy_j(*map(float, life.split()), gpu) for life in lives)
 
     def error(self, measured_j):
-        """Against the true energy over the life of the last execution."""
-        return measured_j / self._gpus.energy_j(*map(float, self._record.read_text().split())) - 1
+        return measured_j / self.true_energy_j() - 1
 
 
 def by_wattsweep(command, trials):

@@ -13,6 +13,10 @@ class GpuReader(Protocol):
     @property
     def info(self) -> GpuInfo: ...
 
+    @property
+    def dropped_readings(self) -> int:
+        """How many values have been given as None because the board cannot produce them."""
+
     def energy_j(self) -> float | None:
         """The running energy counter. It advances in ticks."""
 
@@ -26,6 +30,9 @@ class GpuReader(Protocol):
 
     def process_ids(self) -> frozenset[int] | None:
         """The compute processes on this GPU. In a container these may be the host's ids."""
+
+    def busy_process_ids(self) -> frozenset[int] | None:
+        """The processes that ran kernels in the last second or so. Some drivers leave out all."""
 
 
 class GpuControl(GpuReader, Protocol):

@@ -6,11 +6,13 @@ from enum import StrEnum
 class Flag(StrEnum):
     NOT_APPLIED = "not_applied"
     CLOCK_NOT_HELD = "clock_not_held"
+    MEM_CLOCK_NOT_HELD = "mem_clock_not_held"
     POWER_CAPPED = "power_capped"
     THERMAL = "thermal"
     DRIFTING = "drifting"
     SENSORS_DISAGREE = "sensors_disagree"
     OTHER_TENANT = "other_tenant"
+    SHARED = "shared"
     UNUSED = "unused"
     IMPRECISE = "imprecise"
     INTEGRATED = "integrated"
@@ -34,8 +36,12 @@ _TEXTS = {
         "Run `wattsweep doctor`, and look for another program that sets clocks, such as Slurm.",
     ),
     Flag.CLOCK_NOT_HELD: (
-        "The GPU ran below the requested clock.",
+        "The GPU ran below the requested core clock.",
         "Go by achieved_core_mhz, and sweep lower clocks or a higher power limit.",
+    ),
+    Flag.MEM_CLOCK_NOT_HELD: (
+        "The GPU's memory ran well below the requested clock.",
+        "Go by achieved_mem_mhz; not every listed memory clock can be used under CUDA.",
     ),
     Flag.POWER_CAPPED: (
         "A power limit that this point did not ask for held the clock down.",
@@ -56,6 +62,10 @@ _TEXTS = {
     Flag.OTHER_TENANT: (
         "Another process used the GPU.",
         "Measure again when the GPU is free; `wattsweep doctor` names the process.",
+    ),
+    Flag.SHARED: (
+        "Another process used the GPU, and --force kept the point. Its energy is counted too.",
+        "Treat the answer as one for both programs together, or measure when the GPU is free.",
     ),
     Flag.UNUSED: (
         "The GPU ran nothing, so this is its idle power.",

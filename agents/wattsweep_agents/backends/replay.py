@@ -16,15 +16,13 @@ from wattsweep_agents.backends.simulated.progress import Progress
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_core.clock import RealClock, VirtualClock
 from wattsweep_core.errors import InputError
-from wattsweep_core.gpu import GpuInfo, Source
+from wattsweep_core.gpu import UNKNOWN_MEM_MHZ, GpuInfo, Source
 from wattsweep_core.point import Point
 from wattsweep_core.reading import Throttle
 from wattsweep_core.schema import points_from_arrow
 from wattsweep_core.setting import AS_FOUND, Setting
 from wattsweep_core.specs import KernelSpec
 
-# Stands for the memory clock of a table that does not state one.
-_UNKNOWN_MEM_MHZ = 0
 _IDLE_SHARE = 0.5
 
 
@@ -129,7 +127,7 @@ def _inventory(settings: set[Setting], model: str) -> GpuInfo:
     cores_mhz: dict[int, set[int]] = defaultdict(set)
     for setting in settings - {AS_FOUND}:
         if setting.core_mhz or setting.mem_mhz:
-            cores_mhz[setting.mem_mhz or _UNKNOWN_MEM_MHZ] |= {setting.core_mhz or 0} - {0}
+            cores_mhz[setting.mem_mhz or UNKNOWN_MEM_MHZ] |= {setting.core_mhz or 0} - {0}
     limits_w = [setting.power_limit_w for setting in settings if setting.power_limit_w]
     return GpuInfo(
         uuid="REPLAY-0000",

@@ -15,6 +15,7 @@ from wattsweep_agents.diagnosis.node import check_journal
 from wattsweep_agents.diagnosis.sensors import check_sensors
 from wattsweep_agents.guard import Claim, ClaimState
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
+from wattsweep_agents.tenants import active_processes
 from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -36,35 +37,39 @@ class GpuDiagnosis:
 
 def diagnose_gpu(gpu: GpuInfo, claim: Claim | None, timeout_s: float) -> GpuDiagnosis:
     try:
-        profile, reading, process_ids = within(timeout_s, lambda: _read(gpu))
+        profile, reading, process_ids, tenants = within(timeout_s, lambda: _read(gpu))
     except WattsweepError as error:
         return GpuDiagnosis(gpu, None, (from_error("driver", error), check_journal(claim)))
-    in_use = bool(process_ids) or (claim is not None and claim.state is ClaimState.HELD)
+    in_use = bool(tenants) or (claim is not None and claim.state is ClaimState.HELD)
     findings = (
         *check_knobs(gpu, reading.enforced_power_limit_w),
         *check_sensors(gpu, profile, reading),
-        _other_users(process_ids),
+        _other_users(process_ids, tenants),
         check_journal(claim),
         _kernel(gpu, in_use),
     )
     return GpuDiagnosis(gpu, profile, findings)
 
 
-def _read(gpu: GpuInfo) -> tuple[SensorProfile, Reading, Set[int] | None]:
-    reader = open_reader(gpu.uuid)
-    return probe_sensors(reader, RealClock()), reader.read(), reader.process_ids()
+def _read(gpu: GpuInfo) -> tuple[SensorProfile, Reading, Set[int] | None, Set[int]]:
+    reader, clock = open_reader(gpu.uuid), RealClock()
+    profile = probe_sensors(reader, clock)
+    return profile, reader.read(), reader.process_ids(), active_processes(reader, clock)
 
 
-def _other_users(process_ids: Set[int] | None) -> Finding:
+def _other_users(process_ids: Set[int] | None, tenants: Set[int]) -> Finding:
     check = "other users"
     if process_ids is None:
         detail = "The driver does not list this GPU's processes."
         return warning(check, detail, "Make sure by other means that the GPU is yours alone.")
     if not process_ids:
         return ok(check, "none")
-    names = [_describe(pid) for pid in sorted(process_ids)[:_MOST_NAMED]]
-    if len(process_ids) > _MOST_NAMED:
-        names.append(f"and {len(process_ids) - _MOST_NAMED} more")
+    shown = tenants or process_ids
+    names = [_describe(pid) for pid in sorted(shown)[:_MOST_NAMED]]
+    if len(shown) > _MOST_NAMED:
+        names.append(f"and {len(shown) - _MOST_NAMED} more")
+    if not tenants:
+        return ok(check, f"none at work; idle: {', '.join(names)}")
     return warning(
         check,
         f"In use by {', '.join(names)}.",

@@ -6,6 +6,7 @@ from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
 
 _FIRST_WITH_CORE_LOCKS = (7, 0)
+_ONLY_MEASURING = "Nothing can be set on this GPU; `measure` and `monitor` still work."
 
 
 def check_knobs(gpu: GpuInfo, enforced_limit_w: float | None) -> list[Finding]:
@@ -21,7 +22,10 @@ def check_knobs(gpu: GpuInfo, enforced_limit_w: float | None) -> list[Finding]:
 
 def _core_clock(gpu: GpuInfo) -> Finding:
     if not (clocks := gpu.core_clocks_mhz()):
-        return warning("core clock", "The driver lists no clocks.", "Use --power, not --core.")
+        fix = "Use --power, not --core." if gpu.power_limit_range_w else _ONLY_MEASURING
+        return warning("core clock", "The driver lists no clocks.", fix)
+    if not gpu.lists_core_clocks:
+        return ok("core clock", f"up to {clocks[-1]} MHz; the driver lists no steps, and rounds")
     detail = f"{clocks[0]}-{clocks[-1]} MHz, {len(clocks)} values"
     if gpu.compute_capability and gpu.compute_capability < _FIRST_WITH_CORE_LOCKS:
         detail += ", through application clocks"
@@ -29,7 +33,7 @@ def _core_clock(gpu: GpuInfo) -> Finding:
 
 
 def _mem_clock(gpu: GpuInfo) -> Finding:
-    if not (clocks := gpu.mem_clocks_mhz):
+    if not any(clocks := gpu.mem_clocks_mhz):
         return warning("memory clock", "The driver lists no clocks.", "Leave out --mem.")
     if len(clocks) == 1:
         return ok("memory clock", f"fixed at {clocks[0]} MHz")
@@ -39,7 +43,8 @@ def _mem_clock(gpu: GpuInfo) -> Finding:
 def _power_limit(gpu: GpuInfo, enforced_w: float | None) -> Finding:
     found_w, factory_w = gpu.found_power_limit_w, gpu.factory_power_limit_w
     if not gpu.power_limit_range_w or not found_w:
-        return warning("power limit", "The driver offers none.", "Use --core, not --power.")
+        fix = "Use --core, not --power." if gpu.core_clocks_mhz() else _ONLY_MEASURING
+        return warning("power limit", "The driver offers none.", fix)
     low_w, high_w = gpu.power_limit_range_w
     if enforced_w and enforced_w < found_w:
         return warning(

@@ -20,7 +20,8 @@ def _counter(profile: SensorProfile) -> Finding:
     if profile.period_s is None:
         return warning(
             "energy counter",
-            "None that advances. Energy is integrated from power readings, which is less exact.",
+            "None that advances, or none for the GPU alone. Energy is integrated from power "
+            "readings, which is less exact.",
             "Measure work that lasts several seconds.",
         )
     period_ms = profile.period_s * 1000

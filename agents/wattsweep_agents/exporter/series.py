@@ -17,6 +17,7 @@ _LABELS = ("node", "uuid", "index", "model", "source")
 class Sensed:
     reading: Reading
     energy_counter_j: float | None
+    dropped_readings: int | None = None
 
 
 @dataclass(frozen=True)
@@ -104,11 +105,13 @@ def _sensor_families(
             _add(family, gpu, value_of(sensed.reading))
         yield family
     energy = _counter("energy_joules", "The board's energy counter, since the driver was loaded.")
+    dropped = _counter("dropped_readings", "Readings that the board cannot have produced.")
     info = _gauge("info", "Always 1.", "driver_version", "power_scope", "mig")
     for gpu, sensed in read:
         _add(energy, gpu, sensed.energy_counter_j)
+        _add(dropped, gpu, sensed.dropped_readings)
         _add(info, gpu, 1, gpu.driver_version or "", gpu.power_scope, str(gpu.mig_enabled).lower())
-    yield from (energy, info)
+    yield from (energy, dropped, info)
 
 
 def _throttle_families(

@@ -31,7 +31,9 @@ class Query(NamedTuple):
             sensed = self.outcome.result()
         except GpuLostError:
             return Health.LOST, None
-        return (Health.SILENT, None) if sensed == Sensed(Reading(), None) else (Health.OK, sensed)
+        if sensed.reading == Reading() and sensed.energy_counter_j is None:
+            return Health.SILENT, None
+        return Health.OK, sensed
 
 
 class Watch:
@@ -52,6 +54,7 @@ class Watch:
 
     def _read(self, outcome: Future[Sensed]) -> None:
         try:
-            outcome.set_result(Sensed(self._reader.read(), self._reader.energy_j()))
+            reader = self._reader
+            outcome.set_result(Sensed(reader.read(), reader.energy_j(), reader.dropped_readings))
         except Exception as error:
             outcome.set_exception(error)

@@ -10,6 +10,9 @@ from wattsweep_core.reading import Throttle
 
 # Samples this close to a span stand in when it is too short to hold one.
 _NEARBY_S = 0.15
+_LEAST_CAPPED_SHARE = 0.02
+_SHORTEST_EVENT_S = 0.002
+_MOST_CREEP = 2e-4  # seconds a second
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Conditions:
     enforced_power_limit_w: float | None
     utilization: float | None
     mem_utilization: float | None
-    throttle_reasons: int | None  # every bit that was seen, or that a counter gave away
+    throttle_reasons: int | None  # the bits that were seen, or that a running total gave away
     was_busy: bool
 
 
@@ -42,7 +45,7 @@ def conditions_during(trace: Trace, spans_s: Sequence[tuple[float, float]]) -> C
         enforced_power_limit_w=_mean(inside, "enforced_power_limit_w"),
         utilization=_mean(inside, "utilization"),
         mem_utilization=_mean(inside, "mem_utilization"),
-        throttle_reasons=_reasons(inside, trace.during([(spans_s[0][0], spans_s[-1][1])])),
+        throttle_reasons=_reasons(inside, working, trace.during([(spans_s[0][0], spans_s[-1][1])])),
         was_busy=bool(busy.any()),
     )
 
@@ -52,15 +55,34 @@ def _mean(trace: Trace, name: str) -> float | None:
     return round(float(values.mean()), 6) if len(values) else None
 
 
-def _reasons(inside: Trace, throughout: Trace) -> int | None:
+def _reasons(inside: Trace, working: Trace, throughout: Trace) -> int | None:
+    """The totals creep up on some boards whatever the load, so only a real growth counts."""
     _, seen = inside.series("throttle_reasons")
     reasons = int(np.bitwise_or.reduce(seen.astype(np.int64))) if len(seen) else None
+    if reasons is not None:
+        reasons &= ~Throttle.POWER_CAP.value
+    if _capped_share(working) >= _LEAST_CAPPED_SHARE:
+        reasons = (reasons or 0) | Throttle.POWER_CAP.value
     for name, bit in (
-        ("power_capped_s", Throttle.POWER_CAP),
         ("thermal_throttled_s", Throttle.SW_THERMAL),
         ("power_braked_s", Throttle.POWER_BRAKE),
     ):
-        _, totals_s = throughout.series(name)
-        if len(totals_s) and totals_s[-1] > totals_s[0]:
+        times_s, totals_s = throughout.series(name)
+        if len(totals_s) and totals_s[-1] - totals_s[0] > _SHORTEST_EVENT_S + _MOST_CREEP * (
+            times_s[-1] - times_s[0]
+        ):
             reasons = (reasons or 0) | bit.value
     return reasons
+
+
+def _capped_share(working: Trace) -> float:
+    """Of the time under load: by the reasons that were seen, or by the total if that is more."""
+    _, seen = working.series("throttle_reasons")
+    capped = seen.astype(np.int64) & Throttle.POWER_CAP.value != 0
+    share = float(capped.mean()) if len(seen) else 0.0
+    times_s, totals_s = working.series("power_capped_s")
+    if len(times_s) > 1:
+        gaps_s = np.diff(times_s)
+        unbroken = gaps_s <= 2 * np.median(gaps_s)
+        share = max(share, float(np.diff(totals_s)[unbroken].sum() / gaps_s[unbroken].sum()))
+    return share

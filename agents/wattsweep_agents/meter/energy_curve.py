@@ -8,6 +8,7 @@ from wattsweep_agents.sampling.probe import USUAL_PERIOD_S, SensorProfile
 from wattsweep_agents.sampling.trace import Floats, Trace
 
 _SILENT_PERIODS = 10
+_FEWEST_SAMPLES_TO_TELL = 5
 _ALWAYS_SHARP_S = 0.003
 
 
@@ -17,12 +18,14 @@ class EnergyCurve(NamedTuple):
 
 
 def counter_works(trace: Trace, profile: SensorProfile) -> bool:
-    """False once the counter has been silent, for so long that waiting for it is no use."""
+    """False once the counter has been silent while the other sensors were not."""
     times_s = trace.column("time_s")
     if profile.period_s is None or not len(times_s):
         return profile.period_s is not None
     last_tick_s = trace.ticks[-1, 0] if len(trace.ticks) else times_s[0]
-    return bool(times_s[-1] - last_tick_s < _SILENT_PERIODS * max(profile.period_s, USUAL_PERIOD_S))
+    silence_s = _SILENT_PERIODS * max(profile.period_s, USUAL_PERIOD_S)
+    samples_since = len(times_s) - times_s.searchsorted(last_tick_s)
+    return bool(times_s[-1] - last_tick_s < silence_s or samples_since < _FEWEST_SAMPLES_TO_TELL)
 
 
 def counter_curve(trace: Trace) -> EnergyCurve:

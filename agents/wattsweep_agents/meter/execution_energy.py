@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from wattsweep_agents.meter.energy_curve import power_series
-from wattsweep_agents.sampling.probe import SensorProfile
+from wattsweep_agents.meter.intervals import Z_95, Estimate
+from wattsweep_agents.sampling.probe import USUAL_PERIOD_S, SensorProfile
 from wattsweep_agents.sampling.trace import Floats, Trace
 from wattsweep_core.jobs import Execution
 
@@ -15,15 +16,77 @@ IDLE_SPAN_S = 0.2
 
 _NOISE_SHARE = 0.03
 _FALL_RATIOS = (0.02, 0.95)
+# What is allowed for in a gap between ticks. Idle power may have been this far from what was
+# read beside the gap, and load power may have lasted this long after the command.
+_IDLE_DOUBT = 0.25
+_FALL_S = 0.01
 
 
-def counter_energy_j(trace: Trace, execution: Execution) -> float | None:
-    """The counter's advance over the enclosing ticks, less what was drawn outside the command."""
+def counter_energy_j(
+    trace: Trace,
+    execution: Execution,
+    period_s: float = USUAL_PERIOD_S,
+    idle_since_s: float = -math.inf,
+) -> Estimate | None:
+    """The counter's advance over the enclosing ticks, less what was drawn outside the command.
+
+    It has an interval only where ticks were missed near the start or the end.
+    """
+    if (energy_j := _from_every_tick(trace, execution, period_s)) is not None:
+        return Estimate(energy_j, None)
+    before = idle_ticks(trace, idle_since_s, execution.start_s, period_s)[-TICKS_AFTER:]
+    after = idle_ticks(trace, execution.end_s, math.inf, period_s)[:TICKS_AFTER]
+    if not len(before) or len(after) < 2:
+        return None
+    return _across_gaps(before, after, execution)
+
+
+def idle_ticks(trace: Trace, start_s: float, end_s: float, period_s: float) -> Floats:
+    """The ticks that surely fell between the two times, but for any that a stall has blurred."""
+    if not len(ticks := trace.ticks):
+        return ticks
+    times_s, _, errors_s = ticks.T
+    well_timed = errors_s <= max(3 * np.median(errors_s), period_s)
+    chosen: Floats = ticks[
+        well_timed & (times_s - errors_s >= start_s) & (times_s + errors_s <= end_s)
+    ]
+    return chosen
+
+
+def _across_gaps(before: Floats, after: Floats, execution: Execution) -> Estimate:
+    after_w, after_doubt = _idle_power(after)
+    before_w, before_doubt = _idle_power(before) if len(before) > 1 else (after_w, after_doubt)
+    (first_s, first_j, first_error_s), (last_s, last_j, last_error_s) = before[-1], after[0]
+    lead_j = before_w * (execution.start_s - first_s)
+    tail_j = after_w * (last_s - execution.end_s)
+    duration_s = execution.end_s - execution.start_s
+    energy_j = max(last_j - first_j - lead_j - tail_j, min(before_w, after_w) / 2 * duration_s)
+    half_width_j = math.hypot(
+        before_w * first_error_s,
+        after_w * last_error_s,
+        lead_j * math.hypot(before_doubt, _IDLE_DOUBT),
+        tail_j * math.hypot(after_doubt, _IDLE_DOUBT),
+        (energy_j / duration_s - after_w) * _FALL_S,
+    )
+    return Estimate(float(energy_j), half_width_j)
+
+
+def _idle_power(ticks: Floats) -> tuple[float, float]:
+    """The power between the first tick and the last, and the half-width of its relative error."""
+    span_s, advance_j, _ = ticks[-1] - ticks[0]
+    return advance_j / span_s, Z_95 * math.hypot(ticks[0, 2], ticks[-1, 2]) / math.sqrt(3) / span_s
+
+
+def _from_every_tick(trace: Trace, execution: Execution, period_s: float) -> float | None:
+    """With no tick missed around the command, the fall of power after it can be followed."""
     times_s, energy_j, errors_s = trace.ticks.T
     first = int(times_s.searchsorted(execution.start_s, "right")) - 1
     last = int(times_s.searchsorted(execution.end_s))
     if first < TICKS_BEFORE - 1 or last + TICKS_AFTER > len(times_s):
         return None
+    for edge_s in (times_s[first - 1 : first + 2], times_s[last - 1 : last + TICKS_AFTER]):
+        if np.diff(edge_s).max() > 1.6 * period_s:
+            return None
     times_s = times_s[first - 1 : last + TICKS_AFTER]
     energy_j = energy_j[first - 1 : last + TICKS_AFTER]
     power_w = np.diff(energy_j) / np.diff(times_s)
@@ -62,7 +125,8 @@ def integrated_energy_j(trace: Trace, profile: SensorProfile, execution: Executi
     """The same from power readings, which lag: read on past the end, and take off the idle part."""
     times_s, power_w = power_series(trace, profile)
     settled_s = execution.end_s + profile.power_lag_s
-    idle_w = power_w[(times_s >= settled_s) & (times_s <= settled_s + IDLE_SPAN_S)]
+    later = times_s >= settled_s
+    idle_w = power_w[later & (times_s <= times_s[later].min(initial=math.inf) + IDLE_SPAN_S)]
     inside = (times_s > execution.start_s) & (times_s < settled_s)
     if not len(idle_w) or not inside.any():
         return None

@@ -13,19 +13,23 @@ from wattsweep_agents.meter.execution_energy import (
     TICKS_AFTER,
     TICKS_BEFORE,
     counter_energy_j,
+    idle_ticks,
     integrated_energy_j,
 )
-from wattsweep_agents.meter.intervals import estimate_ratio
+from wattsweep_agents.meter.intervals import Z_95, EdgeNoise, Estimate, estimate_ratio
 from wattsweep_agents.meter.measurement import Blocks, Measurement, Outcome, StopReason
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.rig import Rig, sensor_period_s
-from wattsweep_agents.meter.settling import temperature_is_steady, wait_for_clocks
+from wattsweep_agents.meter.settling import temperature_is_steady
+from wattsweep_agents.sampling.probe import SensorProfile
+from wattsweep_agents.sampling.trace import Trace
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, Execution
 
 _POLL_S = 0.02
 _HUNG_AFTER_S = 60.0
 _HUNG_FACTOR = 30
+_LONGEST_STALL_S = 10.0
 
 
 class StepsAppearedError(Exception):
@@ -35,7 +39,7 @@ class StepsAppearedError(Exception):
 @dataclass(frozen=True)
 class _Run:
     execution: Execution
-    counter_j: Sequence[float | None]  # for each GPU
+    counter_j: Sequence[Estimate | None]  # for each GPU
     integrated_j: Sequence[float | None]
 
 
@@ -48,6 +52,7 @@ class ExecutionMeter:
         self._config = config
         self._rng = rng
         self._period_s = sensor_period_s(rig)
+        self._idle_since_s = rig.now_s()
         self._lag_s = max(profile.power_lag_s for profile in rig.profiles)
 
     def measure(self, *, first_ever: bool, usual_s: float | None = None) -> Outcome:
@@ -57,8 +62,9 @@ class ExecutionMeter:
         """
         self._hung_after_s = math.inf if usual_s is None else _HUNG_AFTER_S + _HUNG_FACTOR * usual_s
         rig, config = self._rig, self._config
-        wait_for_clocks(rig, config.settle_timeout_s)
-        self._read_on(rig.now_s(), TICKS_BEFORE)
+        rig.wait_for_clocks(config.settle_timeout_s)
+        self._idle_since_s = rig.now_s()
+        self._read_on(TICKS_BEFORE)
         began_s = rig.now_s()
         runs = [self._run(watch_steps=first_ever)]
         # An execution too long to repeat within the limit is worth more than a warm cache.
@@ -107,38 +113,57 @@ class ExecutionMeter:
                     "If it was not hung, set a limit of your own with --timeout.",
                 )
             rig.wait(_POLL_S)
-        self._read_on(execution.end_s, TICKS_AFTER)
+        idle_before_s, self._idle_since_s = self._idle_since_s, execution.end_s
+        self._read_on(TICKS_AFTER)
         traces = rig.traces()
         return _Run(
             execution,
-            [counter_energy_j(trace, execution) for trace in traces],
+            [counter_energy_j(trace, execution, self._period_s, idle_before_s) for trace in traces],
             [
                 integrated_energy_j(trace, profile, execution)
+                if not counter_works(trace, profile) or _is_sampled_well(trace, execution)
+                else None
                 for trace, profile in zip(traces, rig.profiles, strict=True)
             ],
         )
 
-    def _read_on(self, since_s: float, ticks: int) -> None:
-        """Wait, with the GPU idle, until the sensors have caught up with `since_s`."""
+    def _read_on(self, ticks: int) -> None:
+        """Wait, with the GPU idle, until the sensors have shown what it draws so."""
         rig = self._rig
-        rig.wait(since_s + self._lag_s + IDLE_SPAN_S - rig.now_s())
-        deadline_s = since_s + 5 * ticks * self._period_s
-        while rig.now_s() < deadline_s and any(
-            counter_works(trace, profile) and (trace.ticks[:, 0] > since_s).sum() < ticks
+        rig.wait(self._idle_since_s + self._lag_s + IDLE_SPAN_S - rig.now_s())
+        deadline_s = self._idle_since_s + max(_LONGEST_STALL_S, 5 * ticks * self._period_s)
+        while rig.now_s() < deadline_s and not all(
+            self._has_caught_up(trace, profile, ticks)
             for trace, profile in zip(rig.traces(), rig.profiles, strict=True)
         ):
             rig.wait(_POLL_S)
 
+    def _has_caught_up(self, trace: Trace, profile: SensorProfile, ticks: int) -> bool:
+        if not counter_works(trace, profile):
+            settled_s = self._idle_since_s + profile.power_lag_s
+            return bool(trace.column("time_s").max(initial=-math.inf) >= settled_s)
+        times_s = idle_ticks(trace, self._idle_since_s, math.inf, self._period_s)[:, 0]
+        return len(times_s) > 1 and times_s[-1] - times_s[0] > (ticks - 1.5) * self._period_s
+
+
+def _is_sampled_well(trace: Trace, execution: Execution) -> bool:
+    """Whether there are enough power readings to check the counter with."""
+    gaps_s = np.diff(trace.column("time_s"))
+    longest_gap_s = max(IDLE_SPAN_S, (execution.end_s - execution.start_s) / 20)
+    return bool(len(gaps_s) and np.median(gaps_s) <= longest_gap_s)
+
 
 def _measurement(runs: Sequence[_Run], gpu: int) -> Measurement:
     duration_s = np.array([run.execution.end_s - run.execution.start_s for run in runs])
-    counter_j = np.array([run.counter_j[gpu] for run in runs], dtype=np.float64)
+    counted = [run.counter_j[gpu] for run in runs]
+    counter_j = np.array([estimate and estimate.value for estimate in counted], dtype=np.float64)
     integrated_j = np.array([run.integrated_j[gpu] for run in runs], dtype=np.float64)
-    from_counter = not np.isnan(counter_j).any()
     energy_j = np.where(np.isnan(counter_j), integrated_j, counter_j)
+    gap_variance = sum(((e.half_width or 0.0) / Z_95) ** 2 for e in counted if e)
     return Measurement(
         batches=Blocks(duration_s, energy_j, np.ones(len(runs))).merged(),
         spans_s=[run.execution for run in runs],
-        from_counter=from_counter,
+        from_counter=all(counted),
         integrated_power=estimate_ratio(integrated_j, duration_s),
+        edge_noise=EdgeNoise(gap_variance, gap_variance),
     )

@@ -12,14 +12,14 @@ MOST_BATCHES = 10
 # Student's t by degrees of freedom, from 1. Importing SciPy would double an agent's start-up.
 T_975 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)
 T_995 = (63.657, 9.925, 5.841, 4.604, 4.032, 3.707, 3.499, 3.355)
-_Z = 1.96
+Z_95 = 1.96
 _MOST_CORRELATION = 0.8
 _FEWEST_FOR_CORRELATION = 5
 
 
 class Estimate(NamedTuple):
     value: float
-    half_width: float | None  # None when there was only one batch
+    half_width: float | None  # None for one batch with exact edges
 
     @property
     def relative_half_width(self) -> float:
@@ -60,7 +60,7 @@ def estimate_ratio(
         return None
     ratio, count = total / denominator, len(numerators)
     if count < 2:
-        return Estimate(ratio, None)
+        return Estimate(ratio, Z_95 * math.sqrt(edges.in_total) / denominator or None)
     residuals = numerators - ratio * denominators
     squares = float(residuals @ residuals)
     correlation = 0.0
@@ -71,7 +71,7 @@ def estimate_ratio(
     own_squares = max(squares - edges.in_batches + edges.in_total / count, 0.0)
     variance = own_squares * count / (count - 1) * (1 + correlation) / (1 - correlation)
     half_width = math.hypot(
-        T_975[min(count, MOST_BATCHES) - 2] * math.sqrt(variance), _Z * math.sqrt(edges.in_total)
+        T_975[min(count, MOST_BATCHES) - 2] * math.sqrt(variance), Z_95 * math.sqrt(edges.in_total)
     )
     return Estimate(ratio, half_width / denominator)
 

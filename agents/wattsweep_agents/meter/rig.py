@@ -19,8 +19,8 @@ class Rig(Protocol):
     def traces(self) -> Sequence[Trace]:
         """All that each GPU has shown in this trial, up to now."""
 
-    def clocks_arrived(self) -> bool:
-        """Whether each GPU runs at the requested clocks, or is visibly kept from them."""
+    def wait_for_clocks(self, timeout_s: float) -> None:
+        """Until each GPU is seen to have its setting. One known to be slow gets longer."""
 
 
 def sensor_period_s(rig: Rig) -> float:

@@ -5,17 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from wattsweep_agents.meter.conditions import conditions_during
-from wattsweep_agents.meter.flagging import flags_for
+from wattsweep_agents.meter.flagging import flags_for, utilization_is_stuck
 from wattsweep_agents.meter.measurement import Measurement, Outcome
+from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_core.flags import Flag
+from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point, Status
 
 # A shorter command may fall between two samples.
 _LONGEST_UNSEEN_S = 1.0
+_LONGEST_UNSEEN_READS = 200  # where a slow driver makes the samples sparse
 
 
 def measured_point(
+    gpu: GpuInfo,
+    profile: SensorProfile,
     blank: Point,
     measurement: Measurement,
     outcome: Outcome,
@@ -23,13 +28,16 @@ def measured_point(
     precision: float,
     further_flags: Iterable[Flag],
 ) -> Point:
-    if measurement.window_s > _LONGEST_UNSEEN_S and not len(
-        trace.during(measurement.spans_s).samples
-    ):
+    longest_unseen_s = max(_LONGEST_UNSEEN_S, _LONGEST_UNSEEN_READS * (profile.read_cost_s or 0.0))
+    is_unseen = not len(trace.during(measurement.spans_s).samples)
+    if is_unseen and measurement.window_s > longest_unseen_s:
         reason = "The sensors gave no sample while it ran. Run `wattsweep doctor`."
         return replace(blank, status=Status.FAILED, reason=reason)
     conditions = conditions_during(trace, measurement.spans_s)
-    flags = {*flags_for(blank.setting, measurement, conditions, outcome, precision), *further_flags}
+    if utilization_is_stuck(gpu, measurement, conditions):
+        conditions = replace(conditions, utilization=None, mem_utilization=None)
+    flags = set(flags_for(gpu, blank.setting, measurement, conditions, outcome, precision))
+    flags.update(further_flags)
     figures: dict[str, Any] = {}
     for name, estimate in (
         ("time_s", measurement.time),

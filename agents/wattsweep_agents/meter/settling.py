@@ -1,17 +1,84 @@
-"""Waiting for a GPU to be ready to measure."""
+"""Waiting for a GPU to be ready to measure: for its clocks, and for its temperature."""
+
+from typing import NamedTuple
 
 from wattsweep_agents.meter.rig import Rig
+from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.reading import Reading, Throttle
+from wattsweep_core.setting import AS_FOUND, Setting
 
-_CLOCK_POLL_S = 0.01
+CLOCK_POLL_S = 0.01
+LONGEST_SWITCH_S = 3.0
+CORE_ROUNDING_MHZ = 20.0  # drivers round a request to a step of their own
+MEM_ABOVE_SHARE = 0.02
+MEM_BELOW_SHARE = 0.06  # CUDA's performance state runs memory a little below the listed clock
+
 _STEADY_SPAN_S = 20.0
 _STEADY_RANGE_C = 1.0  # the sensor gives whole degrees
 
 
-def wait_for_clocks(rig: Rig, timeout_s: float) -> None:
-    """A clock that never arrives is measured all the same, and its point is flagged."""
-    deadline_s = rig.now_s() + timeout_s
-    while not rig.clocks_arrived() and rig.now_s() < deadline_s:
-        rig.wait(_CLOCK_POLL_S)
+class ClockState(NamedTuple):
+    arrived: bool  # the GPU has been seen to have the clocks that were last asked for
+    slowest_switch_s: float  # the longest that it has been seen to keep older ones
+    left: Setting  # the clocks before these
+
+
+class ClockSwitch:
+    """Follows one GPU from one pair of clocks to the next. A lock or an unlock can take a second
+    to arrive, and neither can be read back, so only the running clocks tell.
+    """
+
+    def __init__(self, gpu: GpuInfo) -> None:
+        self.state = ClockState(True, 0.0, AS_FOUND)
+        self._gpu = gpu
+        self._wanted = AS_FOUND
+        self._asked_s = self._missed_s = 0.0
+
+    def begin(self, setting: Setting, now_s: float) -> None:
+        if (wanted := Setting(setting.core_mhz, setting.mem_mhz)) != self._wanted:
+            self.state = self.state._replace(arrived=False, left=self._wanted)
+            self._wanted, self._asked_s, self._missed_s = wanted, now_s, now_s
+
+    def observe(self, reading: Reading, now_s: float) -> None:
+        if self._core_arrived(reading) and self._mem_arrived(reading):
+            took_s = min(self._missed_s - self._asked_s, LONGEST_SWITCH_S)
+            self.state = ClockState(True, max(self.state.slowest_switch_s, took_s), self.state.left)
+        else:
+            self._missed_s = now_s
+
+    def _core_arrived(self, reading: Reading) -> bool:
+        wanted, left, seen = self._wanted.core_mhz, self.state.left.core_mhz, reading.core_mhz
+        if seen is None or wanted == left:
+            return True
+        # Under load a GPU runs as fast as it may, so a lower clock is no fault of the lock's.
+        busy = reading.throttle_reasons is not None and not reading.throttle_reasons & Throttle.IDLE
+        if wanted is None:
+            assert left is not None
+            was_top = left >= top_core_mhz(self._gpu) - CORE_ROUNDING_MHZ
+            return abs(seen - left) > CORE_ROUNDING_MHZ or (was_top and busy)
+        if seen > wanted + CORE_ROUNDING_MHZ:
+            return False
+        if left is None:
+            return busy or seen >= wanted - CORE_ROUNDING_MHZ
+        return abs(seen - left) > min(abs(seen - wanted), CORE_ROUNDING_MHZ)
+
+    def _mem_arrived(self, reading: Reading) -> bool:
+        wanted, left, seen = self._wanted.mem_mhz, self.state.left.mem_mhz, reading.mem_mhz
+        if seen is None or wanted == left:
+            return True
+
+        def runs_at(mhz: int) -> bool:
+            return -MEM_BELOW_SHARE <= seen / mhz - 1 <= MEM_ABOVE_SHARE
+
+        if wanted is not None:
+            return runs_at(wanted)
+        assert left is not None
+        return left == self._gpu.mem_clocks_mhz[-1] or not runs_at(left)
+
+
+def top_core_mhz(gpu: GpuInfo) -> int:
+    """The highest clock that the GPU may reach as it was found."""
+    return (gpu.site_core_lock_mhz or gpu.core_clocks_mhz() or (0,))[-1]
 
 
 def temperature_is_steady(rig: Rig, loaded_since_s: float) -> bool:

@@ -10,7 +10,7 @@ from wattsweep_agents.meter.flagging import LASTING_SLOWDOWNS
 from wattsweep_agents.meter.measurement import Outcome, StopReason
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.rig import Rig, sensor_period_s
-from wattsweep_agents.meter.settling import temperature_is_steady, wait_for_clocks
+from wattsweep_agents.meter.settling import temperature_is_steady
 from wattsweep_agents.meter.stopping import FEWEST_BATCHES, WINDOW_SLACK, decide
 from wattsweep_agents.meter.windows import Cutter, Stretch
 from wattsweep_core.errors import GpuError, WorkloadFailedError
@@ -97,7 +97,7 @@ class SteadyMeter:
             self._start_at_next_phase()
         elif starting_up:
             self._await_marks(_START_UP_MARKS_DROPPED - _MARKS_DROPPED)
-        wait_for_clocks(rig, config.settle_timeout_s)
+        rig.wait_for_clocks(config.settle_timeout_s)
         loaded_s = rig.now_s()
         if self._loop is None:
             self._job.take_marks()

@@ -51,7 +51,9 @@ class Cutter:
         if len(ticks_s) < 2 or len(marks_s) < 2:
             return ticks_s[:0]
         mark_gap_s = (marks_s[-1] - marks_s[0]) / (len(marks_s) - 1)
-        if mark_gap_s > max(self._profile.period_s or 0.0, USUAL_PERIOD_S):
+        tick_gap_s = (ticks_s[-1] - ticks_s[0]) / (len(ticks_s) - 1)
+        # A slow driver lets only some of the ticks be followed.
+        if mark_gap_s > max(self._profile.period_s or 0.0, USUAL_PERIOD_S, 0.8 * tick_gap_s):
             return _between(marks_s, ticks_s[0], ticks_s[-1])
         return _between(ticks_s, marks_s[0], marks_s[-1])
 

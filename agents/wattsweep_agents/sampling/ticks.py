@@ -1,6 +1,8 @@
 """Times the energy counter's ticks, polling fast only around the next expected one."""
 
 import math
+from collections import deque
+from statistics import median
 from typing import NamedTuple
 
 from wattsweep_agents.sampling.probe import USUAL_PERIOD_S
@@ -8,6 +10,10 @@ from wattsweep_agents.sampling.probe import USUAL_PERIOD_S
 _FINEST_POLL_S = 0.001
 _POLLS_PER_MARGIN = 3
 _SHARP_POLL_S = 0.0004
+# Reads slower than this queue for the driver's one lock, which all GPUs and programs share.
+# The counter then gets only a share of the time, and not every tick is followed.
+_SLOW_READ_S = 0.006
+_SHARE_OF_TIME, _SHARP_SHARE_OF_TIME = 0.16, 0.4
 
 
 class Tick(NamedTuple):
@@ -30,7 +36,21 @@ class TickTracker:
         self._expected_s: float | None = None
         self._jitter_s = _FINEST_POLL_S
         self._last_j: float | None = None
-        self._last_read_s = now_s
+        self._last_read_s = self._search_began_s = now_s
+        self._read_costs_s: deque[float] = deque(maxlen=9)
+
+    def is_searching(self, now_s: float) -> bool:
+        """Whether a tick is due that no other read should come between."""
+        overdue_s = self._search_began_s + 2 * self.spacing_s + 3 * self._read_cost_s
+        return self._search_began_s <= now_s < overdue_s
+
+    @property
+    def reads_are_slow(self) -> bool:
+        return len(self._read_costs_s) >= 3 and self._read_cost_s > _SLOW_READ_S
+
+    @property
+    def _read_cost_s(self) -> float:
+        return median(self._read_costs_s) if self._read_costs_s else 0.0
 
     @property
     def _margin_s(self) -> float:
@@ -45,21 +65,36 @@ class TickTracker:
     def observe(self, before_s: float, after_s: float, energy_j: float | None) -> Tick | None:
         """Take one read, made between the two times."""
         tick = None
+        self._read_costs_s.append(after_s - before_s)
         if energy_j and energy_j >= (self._last_j or 0.0):
             if self._last_j is not None and energy_j > self._last_j:
                 tick = self._locate(energy_j, after_s)
             self._last_j = energy_j
             self._last_read_s = before_s
         if tick is None:
-            overdue = self._expected_s is not None and after_s > self._expected_s + self.spacing_s
-            self.due_s = after_s + (self.spacing_s / 10 if overdue else self._poll_s)
+            if after_s < self._search_began_s + self.spacing_s or self.is_searching(after_s):
+                self.due_s = after_s + self._poll_s
+            else:
+                self.due_s = after_s + max(self.spacing_s / 10, self._read_cost_s / _SHARE_OF_TIME)
+            return None
+        if self.reads_are_slow:
+            self._last_j = self._expected_s = None
+            self.due_s = self._start_of_next_search_s(tick, after_s)
         elif self._skips_ticks:
             self._last_j = None
             self.due_s = tick.time_s + self.spacing_s
         else:
             self._expected_s = self._beat_s(tick) + self.spacing_s
             self.due_s = max(self._expected_s - self._margin_s, after_s + self._poll_s)
+        self._search_began_s = self.due_s
         return tick
+
+    def _start_of_next_search_s(self, tick: Tick, now_s: float) -> float:
+        """After a rest, and two reads ahead of a tick."""
+        spent_s = min(now_s - self._search_began_s, self.spacing_s + 2 * self._read_cost_s)
+        share = _SHARP_SHARE_OF_TIME if self.sharp else _SHARE_OF_TIME
+        periods = max(round(spent_s / share / self.spacing_s), 1)
+        return max(tick.time_s + periods * self.spacing_s - 2 * self._read_cost_s, now_s)
 
     def _locate(self, energy_j: float, read_s: float) -> Tick:
         # The driver may have looked at any moment of either read.

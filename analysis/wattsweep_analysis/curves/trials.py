@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from wattsweep_analysis.curves.estimate import Estimate, total
@@ -106,6 +106,9 @@ def _time_s(row: Point) -> Estimate | None:
 
 
 def _energy_j(row: Point) -> Estimate | None:
+    if row.per == "execution" and row.iterations == 1 and row.time_s_high is None:
+        # Its interval is for a gap in the readings, and says nothing of the next execution.
+        row = replace(row, energy_j_low=None, energy_j_high=None)
     if energy_j := _estimate(row.energy_j, row.energy_j_low, row.energy_j_high):
         return energy_j
     time_s, power_w = _time_s(row), _estimate(row.power_w, row.power_w_low, row.power_w_high)

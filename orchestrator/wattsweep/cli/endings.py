@@ -39,7 +39,8 @@ def end_with_run(run: Run, *, as_json: bool, answer: Recommendations | None = No
         if survey:
             show_survey(survey)
         console().print(f"\nThe run is in {run.path}", soft_wrap=True)
-    raise typer.Exit(exit_code(points, whole=run.manifest.state is RunState.COMPLETE))
+    code = exit_code(points, whole=run.manifest.state is RunState.COMPLETE)
+    raise typer.Exit(code if code is ExitCode.FAILED else _for_lack_of_answers(points) or code)
 
 
 def end_with_measured(result: Measured, *, as_json: bool, beside_job: bool = False) -> NoReturn:
@@ -53,6 +54,18 @@ def end_with_measured(result: Measured, *, as_json: bool, beside_job: bool = Fal
     show_troubles(console(stderr=True), points)
     whole = all(point.status is not Status.FAILED for point in points)
     raise typer.Exit(result.exit_code or exit_code(points, whole=whole))
+
+
+def _for_lack_of_answers(points: Sequence[Point]) -> ExitCode | None:
+    """Points that were measured and then left out, as under another tenant, answer nothing."""
+    measured = {(p.workload, p.is_default) for p in points if p.status is Status.OK}
+    usable = {(p.workload, p.is_default) for p in points if p.usable}
+    unanswered = {workload for workload, _ in measured - usable}
+    if not unanswered:
+        return None
+    return (
+        ExitCode.PARTIAL if {workload for workload, _ in usable} - unanswered else ExitCode.FAILED
+    )
 
 
 def exit_code(points: Sequence[Point], *, whole: bool) -> ExitCode:

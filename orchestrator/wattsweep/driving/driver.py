@@ -141,6 +141,7 @@ class Driver:
             started_at=datetime.now(UTC),
             send_every_s=max(0.5, len(self._layout.recipes) / _BATCHES_PER_S),
             must_be_free=self._session.must_be_free,
+            forced=self._layout.plan.force,
             outlives_lease=self._once_only,
         )
 

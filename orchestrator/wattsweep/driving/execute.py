@@ -44,6 +44,8 @@ def driving(
     reached_the_end = False
     try:
         with _metrics(layout, recorder), Session(layout, usual_engine) as session:
+            for text in session.notes:
+                recorder(Note(text))
             recorder.begin(layout, plan_extras or {})
             gpus = [recipe.info for recipe in layout.recipes]
             recorder(RunStarted(gpus, layout.cluster is None or gpus[0].source is not Source.NVML))

@@ -33,7 +33,7 @@ class Session:
         plan = layout.plan
         grids = [grid for pool in layout.pools for grid in pool.grids.values()]
         self.changes_gpus = any(grid.settings or grid.default.knobs for grid in grids)
-        attached = isinstance(layout.workloads[0], ServerSpec)
+        self._attached = attached = isinstance(layout.workloads[0], ServerSpec)
         self.must_be_free = self.changes_gpus and not (plan.force or attached)
         program = (
             "wattsweep" if sys.argv[0].endswith(("__main__.py", "-c")) else Path(sys.argv[0]).name
@@ -43,6 +43,7 @@ class Session:
         self.revival: Request = self._acquire if self.changes_gpus else Inspect((), False)
         self.busy: set[str] = set()  # agents with a request under way
         self.unrestored: list[RestoreError] = []
+        self.notes: dict[str, None] = {}  # from the agents, each once
         self._started = False
         self._ended = threading.Event()
         self.engine: Engine = layout.cluster or open_engine(plan.engine or usual_engine)
@@ -81,7 +82,11 @@ class Session:
         leaders = {crew.uuids[0] for crew in layout.crews}
         self._require(
             {
-                recipe.info.uuid: Inspect(kinds * (recipe.info.uuid in leaders), self.must_be_free)
+                recipe.info.uuid: Inspect(
+                    kinds if recipe.info.uuid in leaders else (),
+                    self.must_be_free,
+                    finds_tenants=not self._attached,
+                )
                 for recipe in layout.recipes
             }
         )
@@ -105,7 +110,10 @@ class Session:
         while self.busy and time.monotonic() < deadline_s:
             if isinstance(event := self.engine.next_event(_POLL_S), Finished):
                 self.busy.discard(event.gpu_uuid)
-                errors += [event.error] if event.error else []
+                if event.error:
+                    errors.append(event.error)
+                if event.note:
+                    self.notes[event.note] = None
         return errors
 
     def _renew(self) -> None:

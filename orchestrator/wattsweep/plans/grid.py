@@ -90,7 +90,7 @@ def _resolve(text: str | None, offer: Offer, notes: list[str]) -> list[float | N
     if text is None:
         return [None]
     knob = offer.knob
-    if not offer.values:
+    if not any(offer.values):  # an unknown memory clock is 0
         raise InputError(
             f"There is no {knob.noun} to choose from in {offer.owner}.", f"Drop {knob.flag}."
         )

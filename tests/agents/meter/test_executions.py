@@ -152,4 +152,5 @@ def test_one_mistimed_tick_does_not_blow_up_a_slow_fall(late_s):
     energy_j = 70 * times_s + 490 * (loaded_s + fallen_s)
     times_s[9] += late_s
     trace = Trace(ticks=np.column_stack([times_s, energy_j, np.full(12, 0.0005)]))
-    assert counter_energy_j(trace, Execution(start_s, end_s)) == pytest.approx(560 * 0.35, rel=0.03)
+    energy = counter_energy_j(trace, Execution(start_s, end_s))
+    assert energy.value == pytest.approx(560 * 0.35, rel=0.03)

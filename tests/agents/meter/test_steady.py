@@ -147,8 +147,10 @@ def test_a_load_in_step_with_a_part_time_sensor_does_not_fool_the_meter(seed):
 
 
 def test_capping_is_a_warning_under_a_lock_and_expected_under_a_limit():
-    bench = Bench(steady(throttle=Throttle.POWER_CAP))
-    assert bench.measure(Setting(core_mhz=1200)).flags == (Flag.POWER_CAPPED,)
+    capped = steady(throttle=Throttle.POWER_CAP)
+    bench = Bench(lambda now: capped(now._replace(core_mhz=min(now.core_mhz or 1410, 1110))))
+    assert bench.measure(Setting(core_mhz=1200)).flags == (Flag.CLOCK_NOT_HELD, Flag.POWER_CAPPED)
+    assert bench.measure(Setting(core_mhz=1110)).flags == ()  # the clock did not fall
     assert bench.measure(Setting(power_limit_w=200)).flags == ()
 
 

@@ -142,7 +142,7 @@ def test_three_gpus_finish_when_the_fourth_is_lost(stand_in, sweep):
 def test_in_a_container_our_own_job_is_no_tenant_and_a_stranger_is(stand_in, sweep, stranger):
     gpus = stand_in(pid_offset=4_200_000)
     if stranger:
-        gpus.add_process(4_199_999)
+        gpus.add_process(4_199_999, loading=True)
     (point,) = sweep("--observe", "--", *gpus.job(work=0.8)).points
     assert (Flag.OTHER_TENANT in point.flags) == stranger
 

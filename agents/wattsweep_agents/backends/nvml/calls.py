@@ -30,6 +30,8 @@ def call(function: str, *arguments: object) -> tuple[int, Any]:
         except pynvml.NVMLError as error:
             if error.value != Code.NOT_READY:
                 return error.value, None
+        except UnicodeDecodeError:  # the binding decodes whatever bytes the driver left
+            return Code.UNKNOWN, None
     return Code.NOT_READY, None
 
 
@@ -47,7 +49,7 @@ class Getters:
         self._label = label
         self._absent: set[str] = set()
 
-    def get(self, name: str, *arguments: object) -> Any:
+    def get(self, name: str, *arguments: object, when_not_found: object = None) -> Any:
         """What nvmlDeviceGet<name> returns."""
         if name in self._absent:
             return None
@@ -55,7 +57,7 @@ class Getters:
         if code in GONE_FOR_GOOD:
             self._absent.add(name)
         self._raise_if_lost(code)
-        return result
+        return when_not_found if code == Code.NOT_FOUND else result
 
     def newest(self, names: Sequence[str], *arguments: object) -> Any:
         """The first answer from a call and its forerunners."""

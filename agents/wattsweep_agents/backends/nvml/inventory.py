@@ -1,11 +1,14 @@
 """Reads what a GPU is and what it offers."""
 
 import os
+from contextlib import suppress
 
 from wattsweep_agents.backends.nvml.calls import Getters, call, field
-from wattsweep_core.gpu import GpuInfo, Source
+from wattsweep_core.gpu import UNKNOWN_MEM_MHZ, GpuInfo, Source
 
 SCOPES = {"gpu": 0, "module": 1}
+CORE_CLOCK, MEM_CLOCK = 0, 2  # NVML's clock types
+_LOWEST_UNLISTED_MHZ, _UNLISTED_STEP_MHZ = 210, 5
 _VIRTUALIZATION = {1: "passthrough", 2: "vgpu", 3: "vgpu host", 4: "vsga host"}
 
 
@@ -17,7 +20,7 @@ def from_milli(value: float | None) -> float | None:
 def read_inventory(gpu: Getters, uuid: str, index: int) -> GpuInfo:
     limits_mw = gpu.insist("PowerManagementLimitConstraints")
     memory = gpu.insist("MemoryInfo")
-    pci = gpu.insist("PciInfo")
+    listed = _clock_tables(gpu)
     capability = gpu.insist("CudaComputeCapability")
     mig_modes = gpu.insist("MigMode")
     return GpuInfo(
@@ -26,7 +29,8 @@ def read_inventory(gpu: Getters, uuid: str, index: int) -> GpuInfo:
         model=gpu.insist("Name") or "unknown",
         node=os.uname().nodename,
         source=Source.NVML,
-        core_mhz_by_mem=_clock_tables(gpu),
+        core_mhz_by_mem=listed or _clocks_up_to_the_highest(gpu),
+        lists_core_clocks=bool(listed),
         power_limit_range_w=(
             (limits_mw[0] / 1000, limits_mw[1] / 1000) if limits_mw and limits_mw[1] else None
         ),
@@ -35,7 +39,7 @@ def read_inventory(gpu: Getters, uuid: str, index: int) -> GpuInfo:
         memory_bytes=(memory.total or None) if memory else None,
         compute_capability=capability if capability and capability[0] else None,
         driver_version=call("nvmlSystemGetDriverVersion")[1] or None,
-        pci_bus_id=(pci.busId or None) if pci else None,
+        pci_bus_id=_pci_bus_id(gpu),
         mig_enabled=bool(mig_modes and mig_modes[0]),
         virtualization=_VIRTUALIZATION.get(gpu.insist("VirtualizationMode")),
         power_scope=_power_scope(gpu),
@@ -50,11 +54,30 @@ def _clock_tables(gpu: Getters) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _power_scope(gpu: Getters) -> str:
-    def has_power(scope: str) -> bool:
-        fields = (field(name, SCOPES[scope]) for name in ("POWER_INSTANT", "POWER_AVERAGE"))
-        return any(gpu.answering(*fields).values())
+def _clocks_up_to_the_highest(gpu: Getters) -> dict[int, tuple[int, ...]]:
+    """Some boards, such as the GB10, list no clocks and take locks. The driver rounds them."""
+    if not (highest_mhz := gpu.insist("MaxClockInfo", CORE_CLOCK)):
+        return {}
+    lower_mhz = range(_LOWEST_UNLISTED_MHZ, min(highest_mhz, 10_000), _UNLISTED_STEP_MHZ)
+    return {UNKNOWN_MEM_MHZ: (*lower_mhz, highest_mhz)}
 
-    if has_power("gpu") or gpu.insist("PowerUsage"):
+
+def _pci_bus_id(gpu: Getters) -> str | None:
+    with suppress(UnicodeDecodeError):
+        if pci := gpu.insist("PciInfo"):
+            return pci.busId or None
+    return None
+
+
+def power_mw(gpu: Getters, scope: str) -> float | None:
+    """The steadiest power reading of a scope."""
+    wanted = [
+        key for kind in ("AVERAGE", "INSTANT") if (key := field(f"POWER_{kind}", SCOPES[scope]))
+    ]
+    return next(filter(None, map(gpu.answering(*wanted).get, wanted)), None)
+
+
+def _power_scope(gpu: Getters) -> str:
+    if gpu.insist("PowerUsage") or power_mw(gpu, "gpu"):
         return "gpu"
-    return "module" if has_power("module") else "gpu"
+    return "module" if power_mw(gpu, "module") else "gpu"

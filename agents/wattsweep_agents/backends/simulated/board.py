@@ -62,6 +62,7 @@ class Board:
         rng: random.Random,
     ) -> None:
         self.info = info
+        self.dropped_readings = 0
         self._clock = clock
         self._heating = heating
         self._lock = threading.Lock()
@@ -107,6 +108,9 @@ class Board:
         return None
 
     def process_ids(self) -> frozenset[int] | None:
+        return frozenset()
+
+    def busy_process_ids(self) -> frozenset[int] | None:
         return frozenset()
 
     def lock_core_clock(self, low_mhz: int, high_mhz: int) -> None:

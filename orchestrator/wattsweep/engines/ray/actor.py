@@ -14,11 +14,12 @@ from wattsweep.engines.serving import serve_in_thread
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.backend import GpuRecipe
 from wattsweep_agents.messages import Event, Finished, Request
+from wattsweep_agents.meter.settling import ClockState
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
+from wattsweep_agents.tenants import Processes
 from wattsweep_core.errors import AgentLostError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.reading import Reading
 from wattsweep_core.setting import Setting
 from wattsweep_workloads.processes.tree import die_with_parent
 
@@ -91,8 +92,8 @@ class RemotePost:
     def begin_trace(self, sharp: bool) -> None:
         self._call("begin_trace", sharp)
 
-    def read(self) -> Reading:
-        return Reading(*self._call("read"))
+    def clock_state(self) -> ClockState:
+        return ClockState(*self._call("clock_state"))
 
     def take_trace(self) -> Trace:
         trace: Trace = self._call("take_trace")
@@ -104,5 +105,8 @@ class RemotePost:
     def check_sampler(self) -> None:
         self._call("check_sampler")
 
-    def process_ids(self) -> frozenset[int]:
-        return frozenset(self._call("process_ids"))
+    def processes(self, fresh: bool) -> Processes:
+        return Processes(*self._call("processes", fresh))
+
+    def idle_residents(self) -> frozenset[int]:
+        return frozenset(self._call("idle_residents"))

@@ -1,0 +1,201 @@
+"""Drivers and nodes as they are: late, slow, wrong at times, and shared."""
+
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import wattsweep
+from tests.support.cli import run_cli, run_json
+from tests.support.commands import shell
+from tests.support.standin.controls import HARSH
+from tests.support.waiting import wait_until
+from wattsweep import Flag, Setting, Status, recommend
+
+pytestmark = pytest.mark.slow
+
+HOST_PIDS = {"pid_offset": 4_200_000}
+STRANGER = 4_199_999
+ENDLESS = {"work": 0.05, "steps": 10**6, "report": "print"}
+
+
+def changed(points):
+    return [point for point in points if not point.is_default]
+
+
+def when_loaded(gpus, action, after_s=0.0):
+    def act():
+        wait_until(lambda: gpus.get("loading"))
+        time.sleep(after_s)
+        action()
+
+    threading.Thread(target=act, daemon=True).start()
+
+
+def test_totals_that_creep_are_not_throttling(stand_in, sweep):
+    gpus = stand_in(capped_creep=5e-5, thermal_creep=5e-5)
+    points = sweep("--core", "900", "--", *gpus.job(work=0.3)).points
+    assert [(point.flags, point.throttle_reasons & ~1) for point in points] == [((), 0)] * 2
+
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_every_point_waits_for_a_lock_or_an_unlock_that_comes_late(stand_in, tmp_path, in_steps):
+    gpus = stand_in(switch_s=1.0)
+    job = ("--step-pattern", "^step", "--", *gpus.job(**ENDLESS))
+    flags = ("--core", "900,1200", "--mem", "2619", "--preset", "quick", "--precision", "20%")
+    flags += ("--out", tmp_path / "run", "--engine", "inline", "--max-points", 2)
+    answer = run_json("tune", *flags, *(job if in_steps else ("--", *gpus.job(work=0.25))))
+    points = wattsweep.open_run(tmp_path / "run").points
+    assert sum(point.is_default for point in points) > 1
+    for point in points:
+        assert point.usable
+        assert point.achieved_core_mhz == (point.core_mhz or 1980)
+    assert answer["recommendations"][0]["verdict"] == "change"
+
+
+def test_a_default_that_never_leaves_the_last_lock_is_not_believed(stand_in, sweep):
+    gpus = stand_in()
+    gpus.skip("nvmlDeviceResetGpuLockedClocks")
+    done = sweep("--core", "900", "--", *gpus.job(work=0.2), expect=1)
+    (default,) = [point for point in done.points if point.is_default]
+    assert (default.achieved_core_mhz, default.flags) == (900, (Flag.NOT_APPLIED,))
+
+
+def test_reads_that_stall_as_a_job_ends_still_give_its_energy(stand_in):
+    gpus = stand_in()
+    when_loaded(gpus, lambda: gpus.hang("nvmlDeviceGet*", seconds=2.5, times=1), after_s=2.7)
+    (point,) = run_json("measure", "--", *gpus.job(seconds=3))["points"]
+    (job,) = gpus.jobs()
+    true_j = job.energy_j + 70 * (point["time_s"] - (job.end_s - job.start_s))
+    assert point["energy_j"] == pytest.approx(true_j, rel=0.01)
+    assert point["energy_j_low"] < true_j < point["energy_j_high"]
+    assert point["flags"] == []
+
+
+def test_slow_reads_under_one_lock_give_every_gpus_energy(stand_in):
+    gpus = stand_in(8, **HARSH)
+    points = run_json("measure", "--", *gpus.job(seconds=1))["points"]
+    for point, job in zip(points, gpus.jobs(), strict=True):
+        true_j = job.energy_j + 70 * (point["time_s"] - (job.end_s - job.start_s))
+        assert point["energy_j"] == pytest.approx(true_j, rel=0.03)
+        assert point["energy_j_low"] < point["energy_j"] < point["energy_j_high"]
+        assert point["flags"] == []
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"counter_offset_j": 20_000}, {"counter_offset_j": -50_000}, {"power_offset_w": 286e3}],
+)
+def test_a_sensor_that_jumps_does_not_reach_the_point(stand_in, fault):
+    gpus = stand_in()
+    when_loaded(gpus, lambda: gpus.set(**fault), after_s=1)
+    (point,) = run_json("measure", "--", *gpus.job(seconds=2.5))["points"]
+    assert point["energy_j"] == pytest.approx(gpus.jobs()[0].energy_j, rel=0.03)
+    assert point["missed_reads"] > 0
+    assert (point["integrated_power_w"] or 0) < 700
+
+
+@pytest.mark.parametrize("is_mps_server", [False, True])
+def test_an_idle_resident_is_no_tenant(stand_in, sweep, is_mps_server):
+    gpus = stand_in(mps_pid=STRANGER if is_mps_server else 0, **HOST_PIDS)
+    gpus.add_process(STRANGER)
+    done = sweep("--core", "1200", "--", *gpus.job(work=0.5))
+    assert [point.flags for point in done.points] == [(), ()]
+    assert f"Idle processes ({STRANGER})" in done.stderr
+
+
+def test_a_resident_that_wakes_is_a_tenant(stand_in, sweep):
+    gpus = stand_in()
+    slot = gpus.add_process(STRANGER)
+    when_loaded(gpus, lambda: gpus.wake_process(slot))
+    done = sweep("--observe", "--", *gpus.job(work=0.5), expect=1)
+    assert Flag.OTHER_TENANT in done.points[0].flags
+
+
+def test_force_gives_an_answer_beside_a_tenant_and_says_so(stand_in, sweep, tmp_path):
+    gpus = stand_in()
+    gpus.add_process(STRANGER, loading=True)
+    assert "--force" in sweep("--core", "1200", "--", *gpus.job(work=0.2), expect=1).stderr
+    done = sweep("--core", "1200", "--force", "--", *gpus.job(work=0.2))
+    assert [point.flags for point in done.points] == [(Flag.SHARED,)] * 2
+    assert "Another program is using GPU 0" in done.stderr
+    (answer,) = recommend(tmp_path / "run").recommendations
+    assert answer.core_mhz == 1200
+    assert Flag.SHARED in [caution.flag for caution in answer.flags]
+
+
+def test_a_job_that_a_daemon_starts_is_no_tenant(stand_in, sweep, tmp_path):
+    gpus, address = stand_in(), str(tmp_path / "daemon")
+    client = f"import socket; s = socket.socket(1); s.connect({address!r}); s.recv(1)"
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(address)
+        daemon.listen()
+
+        def serve():
+            while True:
+                try:
+                    connection, _ = daemon.accept()
+                except OSError:
+                    return
+                with connection:
+                    subprocess.run(gpus.job(work=0.6), check=True)
+
+        threading.Thread(target=serve, daemon=True).start()
+        points = sweep("--core", "1200", "--", sys.executable, "-c", client).points
+        daemon.shutdown(socket.SHUT_RDWR)
+    assert [point.flags for point in points] == [(), ()]
+
+
+def test_under_host_pids_a_stranger_is_seen_among_forked_workers(stand_in):
+    gpus = stand_in(**HOST_PIDS)
+    job = gpus.job(seconds=2.5, forks=4)
+    assert run_json("measure", "--", *job)["points"][0]["flags"] == []
+    when_loaded(gpus, lambda: gpus.add_process(STRANGER, loading=True), after_s=0.8)
+    assert run_json("measure", "--", *job)["points"][0]["flags"] == ["other_tenant"]
+
+
+def test_a_counter_that_covers_the_module_is_not_given_as_the_gpus(stand_in):
+    gpus = stand_in(counter_extra_w=140)
+    (point,) = run_json("measure", "--", *gpus.job(seconds=2))["points"]
+    assert point["energy_j"] == pytest.approx(gpus.jobs()[0].energy_j, rel=0.07)
+    assert (point["power_scope"], point["flags"]) == ("gpu", ["integrated"])
+
+
+def test_a_board_with_no_tables_and_no_limit_is_swept_by_its_locks(stand_in, sweep, tmp_path):
+    gpus = stand_in(clock_table=False, power_limit=False)
+    points = sweep("--core", "1000,max", "--", *gpus.job(work=0.2)).points
+    achieved = {point.setting: (point.achieved_core_mhz, point.flags) for point in changed(points)}
+    assert achieved == {Setting(1000): (1005, ()), Setting(1980): (1980, ())}
+    assert gpus.state().core_lock is None
+    doctor = run_cli("doctor", expect=None).stdout
+    assert "Use --core" in doctor
+    assert "Use --power" not in doctor
+    for flag, value in (("--mem", "2619"), ("--power", "300"), ("--core", "2500")):
+        refused = run_cli("sweep", flag, value, "--dry-run", "--", *shell("true"), expect=2)
+        assert " 0 MHz" not in refused.stderr
+    tuned = ("--preset", "quick", "--precision", "20%", "--max-points", 3, "--out", tmp_path / "t")
+    (answer,) = run_json("tune", *tuned, "--", *gpus.job(work=0.1))["recommendations"]
+    assert answer["core_mhz"] < 1980
+    assert answer["mem_mhz"] is None
+
+
+def test_a_name_that_is_not_text_leaves_the_model_unknown(stand_in):
+    gpus = stand_in(name=b"\xf8\x95\xa0\x81\x8e")
+    (point,) = run_json("measure", "--", *gpus.job(work=0.2))["points"]
+    assert (point["gpu_model"], point["status"]) == ("unknown", Status.OK)
+
+
+def test_utilization_stuck_at_zero_is_not_taken_for_idling(stand_in):
+    gpus = stand_in(utilization_stuck=True)
+    (point,) = run_json("measure", "--", *gpus.job(seconds=2.2))["points"]
+    assert (point["flags"], point["utilization"]) == ([], None)
+
+
+@pytest.mark.parametrize(("share", "flags"), [(0.974, ()), (0.8, (Flag.MEM_CLOCK_NOT_HELD,))])
+def test_memory_below_its_listed_clock_is_not_blamed_on_the_core(stand_in, sweep, share, flags):
+    gpus = stand_in(mem_under_load_share=share)
+    (point,) = changed(sweep("--core", "900", "--mem", "2619", "--", *gpus.job(work=0.2)).points)
+    assert point.flags == flags
