@@ -160,7 +160,8 @@ def _steady_state(gpu: GpuUnderTest) -> dict[str, Any]:
 def _power(samples: Sequence[Sample]) -> dict[str, float | None]:
     """Mean power by the sensor, and by a line through the counter's ticks."""
     counts = [(sample.time_s, sample.energy_j) for sample in samples if sample.energy_j]
-    ticks = [later for earlier, later in pairwise(counts) if later[1] > earlier[1]]
+    # A tick fell somewhere between two reads.
+    ticks = [((a_s + b_s) / 2, b_j) for (a_s, a_j), (b_s, b_j) in pairwise(counts) if b_j > a_j]
     return {
         "power_w": mean_power_w(samples),
         "counter_power_w": _slope(ticks),
