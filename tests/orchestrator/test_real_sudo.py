@@ -145,11 +145,13 @@ def test_what_the_messages_advise_puts_a_gpu_back(host):
     found = host.gpus.state(5)
     sweep = f"wattsweep sweep --gpus 5 --core 900 --engine inline {QUICK} --out RUN"
     job = "sh -c 'while test -e hold && test -e /var/lib/wattsweep/*.journal; do touch held; done'"
-    with subprocess.Popen(host.argv(f"touch hold; sudo {sweep} -- {job}"), start_new_session=True):
+    argv = host.argv(f"touch hold; sudo {sweep} -- {job}")
+    with subprocess.Popen(argv, start_new_session=True) as nsenter:
         try:
             wait_until((host.home / "held").exists, 120)
         finally:
             host.crash()
+            nsenter.kill()  # it stops itself if it sees its child stopped
     assert host.gpus.state(5) != found
     # From a fresh login, with no environment activated.
     host.run(re.search(r"`(sudo [^`]*)`", host.run("wattsweep status"))[1])
