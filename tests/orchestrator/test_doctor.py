@@ -42,7 +42,7 @@ def test_sound_gpus_are_described_and_nothing_is_changed(gpus):
 
 def test_the_terminal_shows_each_trouble_with_its_fix(gpus):
     gpus.set(gpu=1, mig=True)
-    gpus.add_process(4_100_000, gpu=1)
+    gpus.add_process(4_100_000, gpu=1, loading=True)
     text = run_cli("doctor", env=fake_cupy_env(fault="no-nvrtc")).stdout
     first, second = text.split(gpus.uuids[1])
     assert "NVRTC" in first

@@ -59,7 +59,7 @@ def test_a_missing_nvrtc_is_found_before_any_clock_changes(stand_in, sweep):
 
 def test_a_gpu_in_use_is_not_changed(stand_in, sweep):
     gpus = stand_in()
-    gpus.add_process(4_000_000)
+    gpus.add_process(4_000_000, loading=True)
     message = sweep("--core", "900", "--", "true", expect=1).stderr
     assert "4000000" in message
     assert "--force" in message

@@ -82,7 +82,7 @@ def test_a_workload_that_holds_the_gil_is_sampled_throughout(stand_in, sweep, tm
 def test_a_setter_that_does_nothing_is_flagged_and_never_recommended(stand_in, sweep, tmp_path):
     gpus = stand_in()
     gpus.skip(SETTERS)
-    done = sweep("--core", "900", "--", *gpus.job(work=0.2))
+    done = sweep("--core", "900", "--", *gpus.job(work=0.2), expect=1)
     (point,) = changed(done.points)
     assert (point.core_mhz, point.achieved_core_mhz) == (900, 1980)
     assert Flag.NOT_APPLIED in point.flags
@@ -143,7 +143,7 @@ def test_in_a_container_our_own_job_is_no_tenant_and_a_stranger_is(stand_in, swe
     gpus = stand_in(pid_offset=4_200_000)
     if stranger:
         gpus.add_process(4_199_999, loading=True)
-    (point,) = sweep("--observe", "--", *gpus.job(work=0.8)).points
+    (point,) = sweep("--observe", "--", *gpus.job(work=0.8), expect=int(stranger)).points
     assert (Flag.OTHER_TENANT in point.flags) == stranger
 
 
