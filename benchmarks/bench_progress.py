@@ -8,7 +8,7 @@ from statistics import median
 
 from prometheus_client import CollectorRegistry, Counter, start_http_server
 
-from wattsweep_core.jobs import Execution, Mark
+from wattsweep_core.jobs import Execution, ProgressEvent
 from wattsweep_core.specs import CommandSpec, ServerSpec
 from wattsweep_workloads.commands import AttachedServer, Command
 
@@ -46,8 +46,8 @@ def run(*argv: str, steps: bool = False, pattern: str | None = None) -> tuple[Ex
     return execution, command
 
 
-def error_ms(marks: list[Mark], true_s: list[float]) -> float:
-    return 1e3 * median(abs(mark.time_s - true_s[int(mark.done) - 1]) for mark in marks)
+def error_ms(events: list[ProgressEvent], true_s: list[float]) -> float:
+    return 1e3 * median(abs(event.time_s - true_s[int(event.done) - 1]) for event in events)
 
 
 def short_command_excess() -> float:
@@ -57,7 +57,7 @@ def short_command_excess() -> float:
 
 def step_error_ms(pattern: str | None) -> float:
     _, command = run(sys.executable, "-c", STEPPING_JOB, steps=True, pattern=pattern)
-    return error_ms(command.take_marks(), list(map(float, command.take_output().split())))
+    return error_ms(command.take_progress(), list(map(float, command.take_output().split())))
 
 
 def counter_error_ms() -> float:
@@ -72,7 +72,7 @@ def counter_error_ms() -> float:
             counter.inc()
             time.sleep(STEP_S)
     server.shutdown()
-    return error_ms(job.take_marks(), true_s)
+    return error_ms(job.take_progress(), true_s)
 
 
 def main() -> None:

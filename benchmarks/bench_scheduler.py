@@ -1,4 +1,4 @@
-"""The real driver, schedule and store for 10,000 GPUs, over agents that answer at once."""
+"""The real coordinator, schedule and store for 10,000 GPUs, over agents that answer at once."""
 
 import argparse
 import heapq
@@ -15,12 +15,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.cluster.flood import sample_batch
-from wattsweep.driving.recorder import Recorder
-from wattsweep.driving.sweeping import run_sweep
-from wattsweep.plans.fleet import form_crews
+from wattsweep.coordination.recorder import Recorder
+from wattsweep.coordination.sweeping import run_sweep
+from wattsweep.plans.fleet import form_groups
 from wattsweep.plans.grid import gpu_grid
-from wattsweep.plans.layout import Layout, Pool
 from wattsweep.plans.plan import make_plan
+from wattsweep.plans.resolve import Pool, ResolvedPlan
 from wattsweep.updates import ignore_update
 from wattsweep_agents.backends.simulated.gpu import simulated_gpus
 from wattsweep_agents.messages import Finished, Samples, Trial, to_ipc
@@ -41,10 +41,10 @@ class InstantEngine:
         self._row = None
         self._now, self._due, self._events = 0.0, [], deque()
 
-    def start(self, recipes):
+    def start(self, gpu_specs):
         rng = random.Random(0)
-        self._pace = {recipe.info.uuid: rng.uniform(1, 2) for recipe in recipes}
-        self._gpu = recipes[0].info
+        self._pace = {gpu_spec.info.uuid: rng.uniform(1, 2) for gpu_spec in gpu_specs}
+        self._gpu = gpu_specs[0].info
 
     def submit(self, gpu_uuids, request):
         if not isinstance(request, Trial):
@@ -70,14 +70,16 @@ class InstantEngine:
     def close(self): ...
 
 
-def _layout(points: int, engine: InstantEngine) -> Layout:
+def _resolved(points: int, engine: InstantEngine) -> ResolvedPlan:
     plan = make_plan({"core": "600:max:50", "power": "min:max:10"})
     first = simulated_gpus("a100", seed=0, realtime=True)[0]
     infos = [replace(first.info, uuid=f"SIM-{n}", node=f"node{n // 8}") for n in range(GPUS)]
     workloads = [KernelSpec(f"workload{n}") for n in range(points // SETTINGS)]
     grids = dict.fromkeys((spec.name for spec in workloads), gpu_grid(plan, first.info))
-    pools = [Pool(form_crews(infos, 1, ignore_update), grids)]
-    return Layout(plan, 0, [replace(first, info=info) for info in infos], workloads, pools, engine)
+    pools = [Pool(form_groups(infos, 1, ignore_update), grids)]
+    return ResolvedPlan(
+        plan, 0, [replace(first, info=info) for info in infos], workloads, pools, engine
+    )
 
 
 def drive(points: int, rows: int) -> tuple[int, float, float]:
@@ -85,7 +87,7 @@ def drive(points: int, rows: int) -> tuple[int, float, float]:
     began_s, engine = time.process_time(), InstantEngine(rows)
     with tempfile.TemporaryDirectory() as folder:
         recorder = Recorder("sweep", Path(folder, "run"), ignore_update)
-        run = run_sweep(_layout(points, engine), recorder)
+        run = run_sweep(_resolved(points, engine), recorder)
         trials = pq.read_metadata(run.path / "points.parquet").num_rows
         assert engine.measured == points <= trials
         assert pq.read_metadata(run.path / "samples.parquet").num_rows == trials * rows

@@ -30,7 +30,7 @@ class Inspect:
 
     workloads: tuple[WorkloadSpec, ...]
     must_be_free: bool
-    rehearsals: tuple[Setting, ...] = ()  # tried, and undone, after the other checks
+    preflight_settings: tuple[Setting, ...] = ()  # tried, and undone, after the other checks
     finds_tenants: bool = False  # and tells them from processes that are only listed
 
 

@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from benchmarks.cluster.flood import Flooding, sample_batch
 from wattsweep.cluster.address import parse_address, reach_head
 from wattsweep.cluster.token import find_token
-from wattsweep.driving.recorder import Recorder
-from wattsweep.driving.sweeping import lay_out_sweep, run_sweep
+from wattsweep.coordination.recorder import Recorder
+from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
 from wattsweep.engines.ray.child import RayChild
 from wattsweep.engines.ray.orders import BeNode
-from wattsweep.plans.layout import cluster_of
 from wattsweep.plans.plan import make_plan
+from wattsweep.plans.resolve import cluster_of
 from wattsweep.updates import GpuReleased, RunStarted, TrialFinished
 from wattsweep_core.point import Point, Status
 
@@ -46,7 +46,7 @@ def bare(address: str, actors: int, payload: bytes = b"", count: int = 0) -> Tim
         return Timed(time.monotonic() - began_s, start_s, child.receive())
 
 
-def ours(address: str, options: dict, recipe_of=lambda r: r) -> tuple[Timed, list[Point], int]:
+def ours(address: str, options: dict, gpu_spec_of=lambda r: r) -> tuple[Timed, list[Point], int]:
     """`wattsweep.sweep`, with the time of each stage, its points and its number of samples."""
     last_s = {}
 
@@ -58,9 +58,11 @@ def ours(address: str, options: dict, recipe_of=lambda r: r) -> tuple[Timed, lis
     plan = make_plan({"address": address, "realtime": True, "seed": 0, **options})
     with tempfile.TemporaryDirectory() as folder, cluster_of(plan) as cluster:
         recorder = Recorder("sweep", Path(folder, "run"), on_update)
-        layout = lay_out_sweep(plan, recorder, cluster)
+        resolved = resolve_sweep(plan, recorder, cluster)
         joined_s = time.monotonic()
-        run = run_sweep(replace(layout, recipes=list(map(recipe_of, layout.recipes))), recorder)
+        run = run_sweep(
+            replace(resolved, gpu_specs=list(map(gpu_spec_of, resolved.gpu_specs))), recorder
+        )
         assert GpuReleased not in last_s, run.manifest.notes
         ready_s = last_s[RunStarted]
         timed = Timed(ready_s - began_s, ready_s - joined_s, last_s[TrialFinished] - ready_s)
@@ -89,8 +91,8 @@ def samples(address: str) -> None:
     for rows, batches in FLOODS:
         theirs = bare(address, SENDERS, sample_batch(rows), batches)
 
-        def flooding(recipe, rows=rows, batches=batches):
-            return Flooding(**vars(recipe), rows=rows, batches=batches)
+        def flooding(gpu_spec, rows=rows, batches=batches):
+            return Flooding(**vars(gpu_spec), rows=rows, batches=batches)
 
         options = {"simulate": f"a100x{SENDERS}", "workloads": "gemm", "observe": True}
         timed, _, stored = ours(address, options, flooding)

@@ -4,9 +4,8 @@ import time
 from contextlib import closing
 
 from wattsweep_agents.backends.nvml import open_reader
-from wattsweep_agents.sampling.pacing import ThreadedClock
 from wattsweep_agents.sampling.probe import probe_sensors
-from wattsweep_agents.sampling.sampler import Sampler
+from wattsweep_agents.sampling.sampler import Sampler, ThreadedClock
 from wattsweep_core.clock import RealClock
 
 _COUNTER = "nvmlDeviceGetTotalEnergyConsumption"

@@ -11,7 +11,7 @@ from wattsweep_agents.backends.nvml import discover
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.messages import Acquire, Release, Trial
 from wattsweep_agents.meter.presets import PRESETS
-from wattsweep_core.jobs import Mark
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import KernelSpec
 
@@ -36,7 +36,7 @@ class KernelLoop:
 
     def __init__(self, gpus):
         self._context = gpus.context()
-        self._marks = []
+        self._events = []
         self._done = 0.0
         self._running = False
 
@@ -44,7 +44,7 @@ class KernelLoop:
         self._context.start()
         self._start_work, self._start_done = self._context.done, self._done
         self._start_work -= (self._context.now_s - self._context.started_s) * self._context.rate
-        self._marks.append(Mark(self._context.started_s, self._done))
+        self._events.append(ProgressEvent(self._context.started_s, self._done))
         self._last_s, self._running = self._context.started_s, True
 
     def stop(self):
@@ -52,10 +52,10 @@ class KernelLoop:
         self._context.stop()
         self._running = False
 
-    def take_marks(self):
+    def take_progress(self):
         self._catch_up()
-        marks, self._marks = self._marks, []
-        return marks
+        events, self._events = self._events, []
+        return events
 
     def process_ids(self):
         return frozenset([os.getpid()])
@@ -72,7 +72,7 @@ class KernelLoop:
                 return
             self._done += KERNELS_PER_MARK
             self._last_s = max(self._last_s, now.now_s - beyond / now.rate)
-            self._marks.append(Mark(self._last_s, self._done))
+            self._events.append(ProgressEvent(self._last_s, self._done))
 
 
 def true_energy_j(gpus, core_mhz):
@@ -84,9 +84,9 @@ def by_wattsweep(gpus, clocks_mhz):
     (info,) = discover()
     gpu = RealGpu(info).open()
     gpu.open_job = lambda spec, uuids: KernelLoop(gpus)
-    recipe = SimpleNamespace(info=info, virtual_time=False, open=lambda: gpu)
-    agent = Agent(recipe)
-    with closing(agent.station.clock), ExitStack() as held:
+    gpu_spec = SimpleNamespace(info=info, virtual_time=False, open=lambda: gpu)
+    agent = Agent(gpu_spec)
+    with closing(agent.local_gpu.clock), ExitStack() as held:
 
         def perform(request):
             finished = agent.perform(request, [], lambda event: None)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from wattsweep_core.work import Work
 
 
-class Mark(NamedTuple):
+class ProgressEvent(NamedTuple):
     """By `time_s`, `done` iterations, steps or tokens were complete. Neither ever falls."""
 
     time_s: float
@@ -28,7 +28,7 @@ class Job(Protocol):
 
 
 class ReportingJob(Job, Protocol):
-    def take_marks(self) -> list[Mark]:
+    def take_progress(self) -> list[ProgressEvent]:
         """The progress since the last call. Does not wait; raises WorkloadFailedError."""
 
 
@@ -40,7 +40,7 @@ class LoopingJob(ReportingJob, Protocol):
     def work(self) -> Work | None: ...
 
     def start(self) -> None:
-        """Load the GPU. The first mark that follows is the moment at which the load began."""
+        """Load the GPU. The first event that follows is the moment at which the load began."""
 
     def stop(self) -> None:
         """Return once the GPU is idle."""
@@ -48,7 +48,7 @@ class LoopingJob(ReportingJob, Protocol):
 
 @runtime_checkable
 class CommandJob(ReportingJob, Protocol):
-    """Runs to its end, as often as it is launched. Its marks are the steps that it reports."""
+    """Runs to its end, as often as it is launched. Its events are the steps that it reports."""
 
     def launch(self) -> None: ...
 

@@ -52,14 +52,21 @@ class TrialFinished:
 
 
 @dataclass(frozen=True)
-class Headway:
+class Progress:
     done: int
     total: int  # may change: defaults are measured again, and a search stops when it can
     time_left_s: float | None
 
 
 Update = (
-    Note | RunStarted | TrialStarted | LiveReading | TrialFinished | Headway | GpuReleased | Printed
+    Note
+    | RunStarted
+    | TrialStarted
+    | LiveReading
+    | TrialFinished
+    | Progress
+    | GpuReleased
+    | Printed
 )
 OnUpdate = Callable[[Update], None]
 

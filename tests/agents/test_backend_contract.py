@@ -24,7 +24,7 @@ LOW = Setting(core_mhz=900)
 
 
 @pytest.fixture(params=[Source.NVML, Source.SIMULATED, Source.REPLAYED])
-def recipe(request, tmp_path, monkeypatch):
+def gpu_spec(request, tmp_path, monkeypatch):
     if request.param is Source.SIMULATED:
         yield simulated_gpus("a100", seed=0)[0]
     elif request.param is Source.REPLAYED:
@@ -38,15 +38,15 @@ def recipe(request, tmp_path, monkeypatch):
             yield RealGpu(nvml.discover()[0])
 
 
-def test_the_inventory_offers_ascending_clocks(recipe):
-    clocks_mhz = recipe.info.core_clocks_mhz()
+def test_the_inventory_offers_ascending_clocks(gpu_spec):
+    clocks_mhz = gpu_spec.info.core_clocks_mhz()
     assert 900 in clocks_mhz
     assert list(clocks_mhz) == sorted(set(clocks_mhz))
-    assert recipe.open().reader.info.uuid == recipe.info.uuid
+    assert gpu_spec.open().reader.info.uuid == gpu_spec.info.uuid
 
 
-def test_the_counter_only_rises_and_does_so_in_ticks(recipe):
-    gpu = recipe.open()
+def test_the_counter_only_rises_and_does_so_in_ticks(gpu_spec):
+    gpu = gpu_spec.open()
     profile = probe_sensors(gpu.reader, gpu.clock)
     assert profile.period_s == pytest.approx(0.1, rel=0.3)
     assert profile.has_instant_power
@@ -58,9 +58,9 @@ def test_the_counter_only_rises_and_does_so_in_ticks(recipe):
     assert 1 < len(set(readings_j)) < 50
 
 
-def test_the_guard_sets_a_clock_and_closing_it_twice_is_harmless(recipe):
-    gpu = recipe.open()
-    with closing(gpu.open_job(KernelSpec("stream"), [recipe.info.uuid])) as job:
+def test_the_guard_sets_a_clock_and_closing_it_twice_is_harmless(gpu_spec):
+    gpu = gpu_spec.open()
+    with closing(gpu.open_job(KernelSpec("stream"), [gpu_spec.info.uuid])) as job:
         job.start()
         with closing(gpu.open_guard("test", 60)) as guard:
             guard.apply(LOW)
@@ -73,17 +73,17 @@ def test_the_guard_sets_a_clock_and_closing_it_twice_is_harmless(recipe):
 
 
 @pytest.mark.slow
-def test_a_point_says_where_it_came_from_and_what_was_achieved(recipe):
-    agent = Agent(recipe)
+def test_a_point_says_where_it_came_from_and_what_was_achieved(gpu_spec):
+    agent = Agent(gpu_spec)
     trial = Trial("t", KernelSpec("stream"), LOW, PRESETS["quick"], 1)
-    with closing(agent.station.clock):
+    with closing(agent.local_gpu.clock):
         assert "observed" in agent.perform(trial, [], lambda event: None).error.cause
         agent.perform(Acquire("test", 120), [], None)
         try:
             (point,) = points_from_arrow(agent.perform(trial, [], lambda event: None).batch())
         finally:
             assert agent.perform(Release(), [], None).error is None
-    assert (point.status, point.source) == (Status.OK, recipe.info.source)
+    assert (point.status, point.source) == (Status.OK, gpu_spec.info.source)
     assert point.setting == LOW != AS_FOUND
     assert point.achieved_core_mhz == 900
     assert point.energy_j_low <= point.energy_j <= point.energy_j_high

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import bench_sensor as bench
 from tests.support.shared_data import data_file
 from tests.support.simulated import Bench, steady
-from wattsweep_agents.backends.simulated.progress import Progress
+from wattsweep_agents.backends.simulated.progress import IterationCounter
 
 
 @functools.cache
@@ -46,11 +46,11 @@ def test_loaded_boards_read_as_low_as_the_manual_says(name):
 
 def test_a_board_passes_a_step_through_the_lag():
     """Half a window after a step, a first-order lag has gone 63% of the way; a mean, 50%."""
-    rig = Bench(None, idle_w=100.0, window_s=0.025)
-    energy_j = rig.board.energy_j()
-    while rig.board.energy_j() == energy_j:
-        rig.clock.sleep(0.0001)
-    rig.clock.sleep(0.1 - 0.0125)
-    rig.board.start(steady(200.0), Progress())
-    rig.clock.sleep(0.02)
-    assert rig.board.read().power_w == pytest.approx(163, abs=1)
+    monitor = Bench(None, idle_w=100.0, window_s=0.025)
+    energy_j = monitor.board.energy_j()
+    while monitor.board.energy_j() == energy_j:
+        monitor.clock.sleep(0.0001)
+    monitor.clock.sleep(0.1 - 0.0125)
+    monitor.board.start(steady(200.0), IterationCounter())
+    monitor.clock.sleep(0.02)
+    assert monitor.board.read().power_w == pytest.approx(163, abs=1)

@@ -8,7 +8,7 @@ from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.simulated.board import Board, Operation
 from wattsweep_agents.backends.simulated.gpu import OpenBoard, simulated_gpus
 from wattsweep_agents.backends.simulated.job import BoardJob
-from wattsweep_agents.backends.simulated.progress import Progress
+from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_agents.messages import Acquire, Trial
 from wattsweep_agents.meter.presets import PRESETS
@@ -44,7 +44,7 @@ class Bench:
         gpu = OpenBoard(
             self.board,
             self.clock,
-            lambda spec: BoardJob(self.board, load, Progress(burst=burst), None),
+            lambda spec: BoardJob(self.board, load, IterationCounter(burst=burst), None),
         )
         self.agent = Agent(SimpleNamespace(info=INFO, open=lambda: gpu))
         self.agent.perform(Acquire("test", 10), [], None)

@@ -54,7 +54,7 @@ def launches(tmp_path):
 
 def wait_for_marks(job, count):
     marks = []
-    wait_until(lambda: len(marks) >= count or marks.extend(job.take_marks()))
+    wait_until(lambda: len(marks) >= count or marks.extend(job.take_progress()))
     return marks
 
 
@@ -69,7 +69,7 @@ def test_marks_give_the_gpus_own_time_per_iteration(open_job, tmp_path, text, fa
     job.start()
     marks = wait_for_marks(job, 40)
     job.stop()
-    marks += job.take_marks()
+    marks += job.take_progress()
 
     assert started_s <= marks[0].time_s < marks[-1].time_s <= time.monotonic()
     per_iteration_s = [(b.time_s - a.time_s) / (b.done - a.done) for a, b in pairwise(marks)]
@@ -86,7 +86,7 @@ def test_marks_count_every_iteration_across_stops(open_job, tmp_path):
         job.start()
         marks = wait_for_marks(job, wanted_marks)
         job.stop()
-        marks += job.take_marks()
+        marks += job.take_progress()
         assert marks[0].done == done
         done = marks[-1].done
     assert done == sum(launch["count"] for launch in launches(tmp_path)[warm_up:])

@@ -124,5 +124,5 @@ def test_the_runner_loads_its_own_gpu_and_times_it_at_its_clock(gpus, env, monke
 
 def _marks(job, count):
     marks = []
-    wait_until(lambda: len(marks) >= count or marks.extend(job.take_marks()))
+    wait_until(lambda: len(marks) >= count or marks.extend(job.take_progress()))
     return marks

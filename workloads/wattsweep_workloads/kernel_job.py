@@ -8,7 +8,7 @@ from typing import Any
 from wattsweep_core.account import invoking_account
 from wattsweep_core.errors import CudaUnavailableError, WattsweepError, WorkloadFailedError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.jobs import Mark
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.specs import KernelSpec
 from wattsweep_core.work import Level, Pipe, Work
 from wattsweep_workloads.runner.protocol import Word
@@ -30,7 +30,7 @@ class KernelJob:
 
     def __init__(self, spec: KernelSpec, gpu: GpuInfo, *, hang_s: float = 30.0) -> None:
         self._name = spec.name
-        self._marks: list[Mark] = []
+        self._events: list[ProgressEvent] = []
         self._failure: WattsweepError | None = None
         self._last_heard_s: float | None = None  # None while stopped
         self._runner = Runner(spec.name, gpu, spec.account)
@@ -52,7 +52,7 @@ class KernelJob:
     def start(self) -> None:
         with self._watching():
             if self._last_heard_s is None:
-                self._marks.clear()
+                self._events.clear()
                 self._last_heard_s = time.monotonic()
                 self._runner.send(Word.START)
 
@@ -67,14 +67,14 @@ class KernelJob:
                     raise self._hang(self._hang_s)
             self._last_heard_s = None
 
-    def take_marks(self) -> list[Mark]:
+    def take_progress(self) -> list[ProgressEvent]:
         with self._watching():
             while self._take_message(0.0):
                 pass
             if self._last_heard_s and time.monotonic() - self._last_heard_s > self._hang_s:
                 raise self._hang(self._hang_s)
-        marks, self._marks = self._marks, []
-        return marks
+        events, self._events = self._events, []
+        return events
 
     def process_ids(self) -> frozenset[int]:
         return self._runner.process_ids()
@@ -88,8 +88,8 @@ class KernelJob:
         if (message := self._runner.receive(wait_s)) is None:
             return None
         self._last_heard_s = time.monotonic()
-        if message[0] == Word.MARK:
-            self._marks.append(Mark(*map(float, message[1:])))
+        if message[0] == Word.PROGRESS:
+            self._events.append(ProgressEvent(*map(float, message[1:])))
         return str(message[0])
 
     @contextmanager

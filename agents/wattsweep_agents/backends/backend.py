@@ -27,7 +27,7 @@ class OpenGpu(Protocol):
         """Raise now what would otherwise stop every point of this kind of workload."""
 
 
-class GpuRecipe(Protocol):
+class GpuSpec(Protocol):
     """Plain data from which an agent opens its GPU, wherever that agent runs."""
 
     @property

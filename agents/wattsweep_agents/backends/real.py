@@ -1,18 +1,41 @@
 """A real GPU for an agent: NVML for the sensors, a detached guard, and child processes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from wattsweep_agents.backends.job_site import JobSite
 from wattsweep_agents.backends.nvml import open_reader
 from wattsweep_agents.guard import DetachedGuard
+from wattsweep_core.account import Account
 from wattsweep_core.clock import RealClock
 from wattsweep_core.device import Guard
+from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.jobs import ReportingJob
 from wattsweep_core.specs import CommandSpec, KernelSpec, WorkloadSpec
 from wattsweep_workloads.commands import AttachedServer, Command, check_command
 from wattsweep_workloads.kernel_job import KernelJob, check_cuda
+
+
+@dataclass(frozen=True)
+class JobSite:
+    node: str
+    agent_is_root: bool
+    account: Account | None
+    workdir: str
+    env: Mapping[str, str] = field(repr=False, hash=False)  # beneath what the plan names
+
+    def settle(self, spec: WorkloadSpec) -> WorkloadSpec:
+        """The workload with this node's user, directory and environment."""
+        is_users_code = isinstance(spec, CommandSpec) or getattr(spec, "file_text", None)
+        if is_users_code and self.agent_is_root and self.account is None:
+            raise InputError(
+                f"The agent on {self.node} is root, and will not run {spec.name} as root.",
+                "Start it with --run-as USER.",
+            )
+        if isinstance(spec, CommandSpec):
+            env = {**self.env, **spec.env}
+            return replace(spec, account=self.account, cwd=spec.cwd or self.workdir, env=env)
+        return replace(spec, account=self.account) if isinstance(spec, KernelSpec) else spec
 
 
 class OpenRealGpu:
@@ -47,7 +70,7 @@ class OpenRealGpu:
 
 @dataclass(frozen=True)
 class RealGpu:
-    """A GpuRecipe."""
+    """A GpuSpec."""
 
     info: GpuInfo
     site: JobSite | None = None  # on a cluster node

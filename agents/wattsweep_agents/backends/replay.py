@@ -12,7 +12,7 @@ import pyarrow as pa
 from wattsweep_agents.backends.simulated.board import Board, Conditions, Operation
 from wattsweep_agents.backends.simulated.gpu import OpenBoard
 from wattsweep_agents.backends.simulated.job import BoardJob
-from wattsweep_agents.backends.simulated.progress import Progress
+from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_core.clock import RealClock, VirtualClock
 from wattsweep_core.errors import InputError
@@ -45,7 +45,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class ReplayedGpu:
-    """A GpuRecipe that offers only the settings of its table."""
+    """A GpuSpec that offers only the settings of its table."""
 
     info: GpuInfo
     recordings: Mapping[str, Recording]
@@ -73,7 +73,9 @@ class ReplayedGpu:
         board = Board(self.info, clock, idle, traits, None, random.Random(self.seed))
 
         def make_job(spec: KernelSpec) -> BoardJob:
-            return BoardJob(board, self.recordings[spec.name], Progress(fractional=True), None)
+            return BoardJob(
+                board, self.recordings[spec.name], IterationCounter(fractional=True), None
+            )
 
         return OpenBoard(board, clock, make_job)
 

@@ -16,7 +16,7 @@ _MOST_CREEP = 2e-4  # seconds a second
 
 
 @dataclass(frozen=True)
-class Conditions:
+class RunningConditions:
     core_mhz: float | None
     mem_mhz: float | None
     temperature_c: float | None
@@ -28,7 +28,7 @@ class Conditions:
     was_busy: bool
 
 
-def conditions_during(trace: Trace, spans_s: Sequence[tuple[float, float]]) -> Conditions:
+def conditions_during(trace: Trace, spans_s: Sequence[tuple[float, float]]) -> RunningConditions:
     inside = trace.during(spans_s)
     if not len(inside.samples):
         inside = trace.during([(start - _NEARBY_S, end + _NEARBY_S) for start, end in spans_s])
@@ -37,7 +37,7 @@ def conditions_during(trace: Trace, spans_s: Sequence[tuple[float, float]]) -> C
     busy = (np.nan_to_num(reasons).astype(np.int64) & Throttle.IDLE.value) == 0
     working = Trace(samples=inside.samples[busy]) if busy.any() else inside
     _, temperatures_c = inside.series("temperature_c")
-    return Conditions(
+    return RunningConditions(
         core_mhz=_mean(working, "core_mhz"),
         mem_mhz=_mean(working, "mem_mhz"),
         temperature_c=_mean(inside, "temperature_c"),

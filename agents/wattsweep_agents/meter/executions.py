@@ -7,19 +7,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wattsweep_agents.meter.energy_curve import counter_works
-from wattsweep_agents.meter.execution_energy import (
+from wattsweep_agents.meter.energy import (
     IDLE_SPAN_S,
     TICKS_AFTER,
     TICKS_BEFORE,
     counter_energy_j,
+    counter_works,
     idle_ticks,
     integrated_energy_j,
 )
 from wattsweep_agents.meter.intervals import Z_95, EdgeNoise, Estimate, estimate_ratio
-from wattsweep_agents.meter.measurement import Blocks, Measurement, Outcome, StopReason
+from wattsweep_agents.meter.measurement import (
+    Blocks,
+    Measurement,
+    MeterInput,
+    StopReason,
+    TrialMeasurement,
+    sensor_period_s,
+)
 from wattsweep_agents.meter.presets import MeterConfig
-from wattsweep_agents.meter.rig import Rig, sensor_period_s
 from wattsweep_agents.meter.settling import temperature_is_steady
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
@@ -46,42 +52,44 @@ class _Run:
 class ExecutionMeter:
     """One point."""
 
-    def __init__(self, rig: Rig, job: CommandJob, config: MeterConfig, rng: random.Random) -> None:
-        self._rig = rig
+    def __init__(
+        self, monitor: MeterInput, job: CommandJob, config: MeterConfig, rng: random.Random
+    ) -> None:
+        self._monitor = monitor
         self._job = job
         self._config = config
         self._rng = rng
-        self._period_s = sensor_period_s(rig)
-        self._idle_since_s = rig.now_s()
-        self._lag_s = max(profile.power_lag_s for profile in rig.profiles)
+        self._period_s = sensor_period_s(monitor)
+        self._idle_since_s = monitor.now_s()
+        self._lag_s = max(profile.power_lag_s for profile in monitor.profiles)
 
-    def measure(self, *, first_ever: bool, usual_s: float | None = None) -> Outcome:
+    def measure(self, *, first_ever: bool, usual_s: float | None = None) -> TrialMeasurement:
         """`first_ever`: caches are cold, and the command may yet turn out to report steps.
 
         An execution that takes far longer than `usual_s`, more than any clock explains, has hung.
         """
         self._hung_after_s = math.inf if usual_s is None else _HUNG_AFTER_S + _HUNG_FACTOR * usual_s
-        rig, config = self._rig, self._config
-        rig.wait_for_clocks(config.settle_timeout_s)
-        self._idle_since_s = rig.now_s()
+        monitor, config = self._monitor, self._config
+        monitor.wait_for_clocks(config.settle_timeout_s)
+        self._idle_since_s = monitor.now_s()
         self._read_on(TICKS_BEFORE)
-        began_s = rig.now_s()
+        began_s = monitor.now_s()
         runs = [self._run(watch_steps=first_ever)]
         # An execution too long to repeat within the limit is worth more than a warm cache.
-        if first_ever and not config.repeats and rig.now_s() - began_s < config.max_time_s / 2:
+        if first_ever and not config.repeats and monitor.now_s() - began_s < config.max_time_s / 2:
             runs.clear()
         drifting = False
         while config.temperature_timeout_s and not config.repeats:
-            drifting = not temperature_is_steady(rig, began_s)
-            if not drifting or rig.now_s() - began_s > config.temperature_timeout_s:
+            drifting = not temperature_is_steady(monitor, began_s)
+            if not drifting or monitor.now_s() - began_s > config.temperature_timeout_s:
                 break
             runs = [self._run()]
         runs = runs or [self._run()]
         while True:
-            measurements = [_measurement(runs, gpu) for gpu in range(len(rig.profiles))]
+            measurements = [_measurement(runs, gpu) for gpu in range(len(monitor.profiles))]
             if reason := self._stop_reason(runs, measurements):
                 drifting |= any(m.drift > config.precision for m in measurements)
-                return Outcome(measurements, reason, "execution", drifting)
+                return TrialMeasurement(measurements, reason, "execution", drifting)
             runs.append(self._run())
 
     def _stop_reason(
@@ -95,27 +103,27 @@ class ExecutionMeter:
             for m in measurements
         ):
             return StopReason.PRECISE
-        elapsed_s = self._rig.now_s() - runs[0].execution.start_s
+        elapsed_s = self._monitor.now_s() - runs[0].execution.start_s
         return StopReason.TIME_LIMIT if elapsed_s >= config.max_time_s else None
 
     def _run(self, *, watch_steps: bool = False) -> _Run:
-        rig, job = self._rig, self._job
-        rig.wait(self._rng.random() * self._period_s)
+        monitor, job = self._monitor, self._job
+        monitor.wait(self._rng.random() * self._period_s)
         job.launch()
-        launched_s = rig.now_s()
+        launched_s = monitor.now_s()
         while (execution := job.poll()) is None:
-            if job.take_marks() and watch_steps:
+            if job.take_progress() and watch_steps:
                 raise StepsAppearedError
-            if rig.now_s() - launched_s > self._hung_after_s:
+            if monitor.now_s() - launched_s > self._hung_after_s:
                 raise WorkloadFailedError(
                     f"The command was ended after {self._hung_after_s:.0f} s, over "
                     f"{_HUNG_FACTOR} times as long as it took before.",
                     "If it was not hung, set a limit of your own with --timeout.",
                 )
-            rig.wait(_POLL_S)
+            monitor.wait(_POLL_S)
         idle_before_s, self._idle_since_s = self._idle_since_s, execution.end_s
         self._read_on(TICKS_AFTER)
-        traces = rig.traces()
+        traces = monitor.traces()
         return _Run(
             execution,
             [counter_energy_j(trace, execution, self._period_s, idle_before_s) for trace in traces],
@@ -123,20 +131,20 @@ class ExecutionMeter:
                 integrated_energy_j(trace, profile, execution)
                 if not counter_works(trace, profile) or _is_sampled_well(trace, execution)
                 else None
-                for trace, profile in zip(traces, rig.profiles, strict=True)
+                for trace, profile in zip(traces, monitor.profiles, strict=True)
             ],
         )
 
     def _read_on(self, ticks: int) -> None:
         """Wait, with the GPU idle, until the sensors have shown what it draws so."""
-        rig = self._rig
-        rig.wait(self._idle_since_s + self._lag_s + IDLE_SPAN_S - rig.now_s())
+        monitor = self._monitor
+        monitor.wait(self._idle_since_s + self._lag_s + IDLE_SPAN_S - monitor.now_s())
         deadline_s = self._idle_since_s + max(_LONGEST_STALL_S, 5 * ticks * self._period_s)
-        while rig.now_s() < deadline_s and not all(
+        while monitor.now_s() < deadline_s and not all(
             self._has_caught_up(trace, profile, ticks)
-            for trace, profile in zip(rig.traces(), rig.profiles, strict=True)
+            for trace, profile in zip(monitor.traces(), monitor.profiles, strict=True)
         ):
-            rig.wait(_POLL_S)
+            monitor.wait(_POLL_S)
 
     def _has_caught_up(self, trace: Trace, profile: SensorProfile, ticks: int) -> bool:
         if not counter_works(trace, profile):

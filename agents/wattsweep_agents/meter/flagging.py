@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from wattsweep_agents.meter.conditions import Conditions
-from wattsweep_agents.meter.measurement import Measurement, Outcome, StopReason
+from wattsweep_agents.meter.conditions import RunningConditions
+from wattsweep_agents.meter.measurement import Measurement, StopReason, TrialMeasurement
 from wattsweep_agents.meter.settling import (
     CORE_ROUNDING_MHZ,
     MEM_ABOVE_SHARE,
@@ -35,8 +35,8 @@ def flags_for(
     gpu: GpuInfo,
     setting: Setting,
     measurement: Measurement,
-    conditions: Conditions,
-    outcome: Outcome,
+    conditions: RunningConditions,
+    outcome: TrialMeasurement,
     precision: float,
 ) -> Iterator[Flag]:
     for flag in _clock_flags(gpu, setting, conditions):
@@ -66,7 +66,9 @@ def flags_for(
         yield Flag.SENSORS_DISAGREE
 
 
-def utilization_is_stuck(gpu: GpuInfo, measurement: Measurement, conditions: Conditions) -> bool:
+def utilization_is_stuck(
+    gpu: GpuInfo, measurement: Measurement, conditions: RunningConditions
+) -> bool:
     """Some drivers report 0 for a GPU that draws far more than any idle one."""
     if conditions.utilization != 0 or not (measurement.power and gpu.power_limit_range_w):
         return False
@@ -74,7 +76,7 @@ def utilization_is_stuck(gpu: GpuInfo, measurement: Measurement, conditions: Con
     return measurement.power.value > most_idle_share * gpu.power_limit_range_w[1]
 
 
-def _clock_flags(gpu: GpuInfo, setting: Setting, conditions: Conditions) -> Iterator[Flag]:
+def _clock_flags(gpu: GpuInfo, setting: Setting, conditions: RunningConditions) -> Iterator[Flag]:
     """A lock is a ceiling: a clock above it shows that the lock never took."""
     if setting.core_mhz and conditions.core_mhz:
         slack_mhz = _CORE_BELOW_MHZ if gpu.lists_core_clocks else CORE_ROUNDING_MHZ

@@ -1,9 +1,10 @@
-"""What the meter found for one GPU, before it is judged and stored."""
+"""What the meter is given, and what it finds for each GPU before that is judged and stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,8 @@ from wattsweep_agents.meter.intervals import (
     estimate_ratio,
     trend,
 )
-from wattsweep_agents.sampling.trace import Floats
+from wattsweep_agents.sampling.probe import USUAL_PERIOD_S, SensorProfile
+from wattsweep_agents.sampling.trace import Floats, Trace
 
 
 class StopReason(StrEnum):
@@ -27,7 +29,7 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True)
 class Blocks:
-    """Consecutive stretches of time, with the energy (NaN if unknown) and work of each."""
+    """Consecutive segments of time, with the energy (NaN if unknown) and work of each."""
 
     duration_s: Floats
     energy_j: Floats
@@ -96,10 +98,31 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialMeasurement:
     """The measurements of a trial, in the order of its GPUs."""
 
     measurements: Sequence[Measurement]
     stop_reason: StopReason
     per: str
     drifting: bool = False
+
+
+class MeterInput(Protocol):
+    @property
+    def profiles(self) -> Sequence[SensorProfile]: ...
+
+    def now_s(self) -> float: ...
+
+    def wait(self, duration_s: float) -> None:
+        """Let time pass. Raises if the trial cannot go on."""
+
+    def traces(self) -> Sequence[Trace]:
+        """All that each GPU has shown in this trial, up to now."""
+
+    def wait_for_clocks(self, timeout_s: float) -> None:
+        """Until each GPU is seen to have its setting. One known to be slow gets longer."""
+
+
+def sensor_period_s(monitor: MeterInput) -> float:
+    """The time between two usable ticks, for the slowest sensor."""
+    return max(USUAL_PERIOD_S, *(profile.period_s or 0.0 for profile in monitor.profiles))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wattsweep_agents.meter.rig import Rig
+from wattsweep_agents.meter.measurement import MeterInput
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.reading import Reading, Throttle
 from wattsweep_core.setting import AS_FOUND, Setting
@@ -81,9 +81,9 @@ def top_core_mhz(gpu: GpuInfo) -> int:
     return (gpu.site_core_lock_mhz or gpu.core_clocks_mhz() or (0,))[-1]
 
 
-def temperature_is_steady(rig: Rig, loaded_since_s: float) -> bool:
-    since_s = rig.now_s() - _STEADY_SPAN_S
-    for trace in rig.traces():
+def temperature_is_steady(monitor: MeterInput, loaded_since_s: float) -> bool:
+    since_s = monitor.now_s() - _STEADY_SPAN_S
+    for trace in monitor.traces():
         times_s, temperatures_c = trace.series("temperature_c")
         recent_c = temperatures_c[times_s >= since_s]
         if len(recent_c) and (

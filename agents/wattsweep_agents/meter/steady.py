@@ -7,14 +7,17 @@ import numpy as np
 
 from wattsweep_agents.meter.conditions import conditions_during
 from wattsweep_agents.meter.flagging import LASTING_SLOWDOWNS
-from wattsweep_agents.meter.measurement import Outcome, StopReason
+from wattsweep_agents.meter.measurement import (
+    MeterInput,
+    StopReason,
+    TrialMeasurement,
+    sensor_period_s,
+)
 from wattsweep_agents.meter.presets import MeterConfig
-from wattsweep_agents.meter.rig import Rig, sensor_period_s
 from wattsweep_agents.meter.settling import temperature_is_steady
-from wattsweep_agents.meter.stopping import FEWEST_BATCHES, WINDOW_SLACK, decide
-from wattsweep_agents.meter.windows import Cutter, Stretch
+from wattsweep_agents.meter.windows import FEWEST_BATCHES, WINDOW_SLACK, Segment, Windower, decide
 from wattsweep_core.errors import GpuError, WorkloadFailedError
-from wattsweep_core.jobs import CommandJob, LoopingJob, Mark, ReportingJob
+from wattsweep_core.jobs import CommandJob, LoopingJob, ProgressEvent, ReportingJob
 
 # Iterations of this length, in sensor periods, can keep step with the sensor and hide from it.
 _ALIASING_PERIODS = (0.05, 5.0)
@@ -22,8 +25,8 @@ _ALIASING_PERIODS = (0.05, 5.0)
 _GOLDEN_TURN = 0.6180339887
 _RESTART_S = 0.03
 # The step in flight when the setting changes, and the next one.
-_MARKS_DROPPED = 2
-_START_UP_MARKS_DROPPED = 4
+_EVENTS_DROPPED = 2
+_START_UP_EVENTS_DROPPED = 4
 _LONGEST_ITERATION_S = 300.0
 _LONGEST_STEP_S = 3600.0
 _LONGEST_SILENCE_OF_SENSORS_S = 10.0
@@ -34,31 +37,36 @@ class JobEndedError(Exception):
 
 
 class SteadyMeter:
-    """One point. `per` names the unit of the job's marks."""
+    """One point. `per` names the unit of the job's events."""
 
     def __init__(
-        self, rig: Rig, job: ReportingJob, config: MeterConfig, rng: random.Random, per: str
+        self,
+        monitor: MeterInput,
+        job: ReportingJob,
+        config: MeterConfig,
+        rng: random.Random,
+        per: str,
     ) -> None:
-        self._rig = rig
+        self._monitor = monitor
         self._job = job
         self._loop = job if isinstance(job, LoopingJob) else None
         self._command = job if self._loop is None and isinstance(job, CommandJob) else None
         self._config = config
         self._per = per
-        self._period_s = sensor_period_s(rig)
+        self._period_s = sensor_period_s(monitor)
         self._phase = rng.random()
-        self._marks: list[Mark] = []
-        self._heard_s = rig.now_s()
-        self._stretches: list[Stretch] = []
-        self._covered_s = 0.0  # by the whole blocks of the last stretch
+        self._events: list[ProgressEvent] = []
+        self._heard_s = monitor.now_s()
+        self._segments: list[Segment] = []
+        self._covered_s = 0.0  # by the whole blocks of the last segment
         self._temperature_unsteady = False
 
-    def measure(self, *, starting_up: bool = False) -> Outcome:
+    def measure(self, *, starting_up: bool = False) -> TrialMeasurement:
         """The setting has been applied. A looping job is started here, and left stopped."""
         try:
             outcome = self._measure(starting_up)
         except JobEndedError:
-            last = self._stretches and self._decide(StopReason.JOB_ENDED)
+            last = self._segments and self._decide(StopReason.JOB_ENDED)
             if not last:
                 raise
             outcome = last
@@ -66,20 +74,20 @@ class SteadyMeter:
             self._loop.stop()
         return replace(outcome, drifting=outcome.drifting or self._temperature_unsteady)
 
-    def _measure(self, starting_up: bool) -> Outcome:
-        rig, config = self._rig, self._config
+    def _measure(self, starting_up: bool) -> TrialMeasurement:
+        monitor, config = self._monitor, self._config
         loaded_s = self._warm_up(starting_up)
         shifts_phase = self._can_alias()
         if shifts_phase:
             # A pause can lift a cap, so first give it time to bite, and never pause under one.
-            self._wait(loaded_s + config.min_load_s - rig.now_s())
+            self._wait(loaded_s + config.min_load_s - monitor.now_s())
             shifts_phase = not self._was_held_down(loaded_s)
         length_s = config.min_window_s / (config.min_phases if shifts_phase else 1)
-        first_s = start_s = max(rig.now_s() - self._period_s / 50, loaded_s)
+        first_s = start_s = max(monitor.now_s() - self._period_s / 50, loaded_s)
         while True:
-            self._record(Stretch(loaded_s, start_s, start_s), length_s)
-            if not shifts_phase or len(self._stretches) >= config.min_phases:
-                out_of_time = rig.now_s() - first_s >= config.max_time_s
+            self._record(Segment(loaded_s, start_s, start_s), length_s)
+            if not shifts_phase or len(self._segments) >= config.min_phases:
+                out_of_time = monitor.now_s() - first_s >= config.max_time_s
                 if outcome := self._decide(StopReason.TIME_LIMIT if out_of_time else None):
                     return outcome
             if shifts_phase:
@@ -92,21 +100,21 @@ class SteadyMeter:
 
     def _warm_up(self, starting_up: bool) -> float:
         """Returns the time since which the load and the clocks have been as they are."""
-        rig, config = self._rig, self._config
+        monitor, config = self._monitor, self._config
         if self._loop is not None:
             self._start_at_next_phase()
         elif starting_up:
-            self._await_marks(_START_UP_MARKS_DROPPED - _MARKS_DROPPED)
-        rig.wait_for_clocks(config.settle_timeout_s)
-        loaded_s = rig.now_s()
+            self._await_events(_START_UP_EVENTS_DROPPED - _EVENTS_DROPPED)
+        monitor.wait_for_clocks(config.settle_timeout_s)
+        loaded_s = monitor.now_s()
         if self._loop is None:
-            self._job.take_marks()
-            self._marks.clear()
-        self._await_marks(_MARKS_DROPPED)
-        self._wait(loaded_s + config.warm_up_s - rig.now_s())
+            self._job.take_progress()
+            self._events.clear()
+        self._await_events(_EVENTS_DROPPED)
+        self._wait(loaded_s + config.warm_up_s - monitor.now_s())
         if config.temperature_timeout_s:
-            while not temperature_is_steady(rig, loaded_s):
-                if rig.now_s() - loaded_s > config.temperature_timeout_s:
+            while not temperature_is_steady(monitor, loaded_s):
+                if monitor.now_s() - loaded_s > config.temperature_timeout_s:
                     self._temperature_unsteady = True
                     break
                 self._wait(1.0)
@@ -114,89 +122,89 @@ class SteadyMeter:
 
     def _can_alias(self) -> bool:
         """Only our own loops can be restarted, and a slow power sensor would blur the pauses."""
-        first, last = self._marks[0], self._marks[-1]
+        first, last = self._events[0], self._events[-1]
         if self._loop is None or last.done <= first.done:
             return False
-        if any(p.period_s is None and not p.has_instant_power for p in self._rig.profiles):
+        if any(p.period_s is None and not p.has_instant_power for p in self._monitor.profiles):
             return False
         periods = (last.time_s - first.time_s) / (last.done - first.done) / self._period_s
         return _ALIASING_PERIODS[0] < periods < _ALIASING_PERIODS[1]
 
     def _was_held_down(self, since_s: float) -> bool:
-        spans_s = [(since_s, self._rig.now_s())]
+        spans_s = [(since_s, self._monitor.now_s())]
         return any(
             (conditions_during(trace, spans_s).throttle_reasons or 0) & LASTING_SLOWDOWNS
-            for trace in self._rig.traces()
+            for trace in self._monitor.traces()
         )
 
     def _start_at_next_phase(self) -> float:
         assert self._loop is not None
-        if self._marks:
+        if self._events:
             self._loop.stop()
             self._listen()
         else:
-            self._job.take_marks()  # left over from the last point
+            self._job.take_progress()  # left over from the last point
         self._phase += _GOLDEN_TURN
-        self._rig.wait((self._phase * self._period_s - self._rig.now_s()) % self._period_s)
-        count = len(self._marks)
+        self._monitor.wait((self._phase * self._period_s - self._monitor.now_s()) % self._period_s)
+        count = len(self._events)
         self._loop.start()
-        self._await_marks(count + 1)
-        return self._marks[count].time_s
+        self._await_events(count + 1)
+        return self._events[count].time_s
 
-    def _record(self, stretch: Stretch, length_s: float) -> None:
-        """Wait until the stretch holds `length_s` of whole blocks on every GPU."""
-        rig = self._rig
-        if self._stretches and self._stretches[-1].start_s == stretch.start_s:
-            self._stretches.pop()
-        self._stretches.append(stretch)
+    def _record(self, segment: Segment, length_s: float) -> None:
+        """Wait until the segment holds `length_s` of whole blocks on every GPU."""
+        monitor = self._monitor
+        if self._segments and self._segments[-1].start_s == segment.start_s:
+            self._segments.pop()
+        self._segments.append(segment)
         try:
-            self._wait(stretch.start_s + length_s - rig.now_s())
-            while not self._holds(replace(stretch, end_s=rig.now_s()), length_s):
-                self._wait(max(self._period_s / 8, (rig.now_s() - stretch.start_s) / 50))
+            self._wait(segment.start_s + length_s - monitor.now_s())
+            while not self._holds(replace(segment, end_s=monitor.now_s()), length_s):
+                self._wait(max(self._period_s / 8, (monitor.now_s() - segment.start_s) / 50))
         finally:
-            self._stretches[-1] = replace(stretch, end_s=rig.now_s())
+            self._segments[-1] = replace(segment, end_s=monitor.now_s())
 
-    def _holds(self, stretch: Stretch, length_s: float) -> bool:
-        cuts_s = [cutter.boundaries_s(stretch) for cutter in self._cutters()]
+    def _holds(self, segment: Segment, length_s: float) -> bool:
+        cuts_s = [windower.boundaries_s(segment) for windower in self._windowers()]
         if all(
             len(times_s) > FEWEST_BATCHES and times_s[-1] - times_s[0] >= WINDOW_SLACK * length_s
             for times_s in cuts_s
         ):
             self._covered_s = min(times_s[-1] - times_s[0] for times_s in cuts_s)
             return True
-        # With marks to spare, it is the sensors that are missing.
-        due_s = stretch.start_s + length_s + _LONGEST_SILENCE_OF_SENSORS_S
+        # With events to spare, it is the sensors that are missing.
+        due_s = segment.start_s + length_s + _LONGEST_SILENCE_OF_SENSORS_S
         if (
-            len(self._marks) > 2 * FEWEST_BATCHES
-            and self._marks[-2 * FEWEST_BATCHES].time_s > due_s
+            len(self._events) > 2 * FEWEST_BATCHES
+            and self._events[-2 * FEWEST_BATCHES].time_s > due_s
         ):
             raise GpuError("The GPU's sensors stopped answering.", "Run `wattsweep doctor`.")
         return False
 
-    def _decide(self, forced: StopReason | None) -> Outcome | None:
-        return decide(self._cutters(), self._stretches, self._config, self._per, forced)
+    def _decide(self, forced: StopReason | None) -> TrialMeasurement | None:
+        return decide(self._windowers(), self._segments, self._config, self._per, forced)
 
-    def _cutters(self) -> list[Cutter]:
-        marks = np.array(self._marks, dtype=np.float64).reshape(-1, 2)
-        pairs = zip(self._rig.traces(), self._rig.profiles, strict=True)
-        return [Cutter(trace, profile, marks) for trace, profile in pairs]
+    def _windowers(self) -> list[Windower]:
+        events = np.array(self._events, dtype=np.float64).reshape(-1, 2)
+        pairs = zip(self._monitor.traces(), self._monitor.profiles, strict=True)
+        return [Windower(trace, profile, events) for trace, profile in pairs]
 
-    def _await_marks(self, count: int) -> None:
-        since_s = self._rig.now_s()
+    def _await_events(self, count: int) -> None:
+        since_s = self._monitor.now_s()
         self._listen()
-        while len(self._marks) < count:
-            self._wait(min(max(0.005, (self._rig.now_s() - since_s) / 20), self._period_s))
+        while len(self._events) < count:
+            self._wait(min(max(0.005, (self._monitor.now_s() - since_s) / 20), self._period_s))
 
     def _wait(self, duration_s: float) -> None:
-        end_s = self._rig.now_s() + duration_s
-        while (left_s := end_s - self._rig.now_s()) > 1e-9:
-            self._rig.wait(min(left_s, 0.5))
+        end_s = self._monitor.now_s() + duration_s
+        while (left_s := end_s - self._monitor.now_s()) > 1e-9:
+            self._monitor.wait(min(left_s, 0.5))
             self._listen()
 
     def _listen(self) -> None:
-        now_s = self._rig.now_s()
-        if marks := self._job.take_marks():
-            self._marks += marks
+        now_s = self._monitor.now_s()
+        if events := self._job.take_progress():
+            self._events += events
             self._heard_s = now_s
         if self._command is not None and self._command.poll() is not None:
             raise JobEndedError

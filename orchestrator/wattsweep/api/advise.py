@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wattsweep.driving.execute import PathLike
+from wattsweep.coordination.execute import PathLike
 from wattsweep.plans.fleet import find_gpus
 from wattsweep.plans.plan import Plan, make_plan
 from wattsweep.plans.workloads import planned_workloads

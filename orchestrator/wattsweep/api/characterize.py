@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from wattsweep.api.sweep import sweep
-from wattsweep.driving.execute import PathLike
-from wattsweep.driving.recorder import new_run_path
+from wattsweep.coordination.execute import PathLike
+from wattsweep.coordination.recorder import new_run_path
 from wattsweep.plans.fleet import find_gpus
 from wattsweep.plans.options import Axis, SweepOptions
 from wattsweep.plans.plan import Plan, make_plan
@@ -75,8 +75,8 @@ def open_characterization(path: PathLike) -> Characterization:
 
 
 def _idle_powers_w(plan: Plan, tell: OnUpdate) -> dict[str, float]:
-    recipes = find_gpus(plan, plan.seed or 0, ignore_update, None, recover=False)
-    opened = [recipe.open() for recipe in recipes]
+    gpu_specs = find_gpus(plan, plan.seed or 0, ignore_update, None, recover=False)
+    opened = [gpu_spec.open() for gpu_spec in gpu_specs]
     readings: list[list[Reading]] = [[] for _ in opened]
     for _ in range(_IDLE_READINGS):
         for gpu, own in zip(opened, readings, strict=True):
@@ -84,9 +84,9 @@ def _idle_powers_w(plan: Plan, tell: OnUpdate) -> dict[str, float]:
             with suppress(GpuError):  # the sweep will report it
                 own.append(gpu.reader.read())
     idle_w = {}
-    for recipe, own in zip(recipes, readings, strict=True):
+    for gpu_spec, own in zip(gpu_specs, readings, strict=True):
         if any(reading.utilization for reading in own):
-            tell(Note(f"{recipe.info.label} is not idle, so its idle power is unknown."))
+            tell(Note(f"{gpu_spec.info.label} is not idle, so its idle power is unknown."))
         elif powers_w := [w for each in own if (w := each.power_w or each.average_power_w)]:
-            idle_w[recipe.info.uuid] = median(powers_w)
+            idle_w[gpu_spec.info.uuid] = median(powers_w)
     return idle_w

@@ -2,12 +2,12 @@
 
 from typing import Unpack
 
-from wattsweep.driving.execute import PathLike, open_recorder
-from wattsweep.driving.grid_schedule import GridSchedule
-from wattsweep.driving.single import Measured, PointCollector, run_once, with_output
-from wattsweep.plans.layout import lay_out
+from wattsweep.coordination.execute import PathLike, open_recorder
+from wattsweep.coordination.grid_schedule import GridSchedule
+from wattsweep.coordination.single import Measured, PointCollector, run_once, with_output
 from wattsweep.plans.options import JobOptions
 from wattsweep.plans.plan import make_plan
+from wattsweep.plans.resolve import resolve_plan
 from wattsweep.updates import OnUpdate
 from wattsweep_core.errors import InputError
 from wattsweep_core.specs import Output
@@ -35,6 +35,8 @@ def measure(
     plan = make_plan({**options, "observe": True})
     collector = PointCollector(on_update)
     recorder = open_recorder("measure", out, collector, always_stored=False)
-    layout = with_output(lay_out(plan, recorder, crew_size=None if plan.command else 1), output)
-    schedule = GridSchedule(layout, rounds=1 if plan.command else repeat or 1)
-    return run_once(layout, schedule, recorder, collector, repeat or 1)
+    resolved = with_output(
+        resolve_plan(plan, recorder, group_size=None if plan.command else 1), output
+    )
+    schedule = GridSchedule(resolved, rounds=1 if plan.command else repeat or 1)
+    return run_once(resolved, schedule, recorder, collector, repeat or 1)

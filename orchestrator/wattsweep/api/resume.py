@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from wattsweep.driving.dealing import Done
-from wattsweep.driving.execute import PathLike
-from wattsweep.driving.recorder import Recorder
-from wattsweep.driving.sweeping import lay_out_sweep, run_sweep
-from wattsweep.plans.layout import cluster_of
+from wattsweep.coordination.execute import PathLike
+from wattsweep.coordination.grid_schedule import MeasuredPoints
+from wattsweep.coordination.recorder import Recorder
+from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
+from wattsweep.plans.resolve import cluster_of
 from wattsweep.plans.stored import restore_plan, same_hardware
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_core.errors import InputError
@@ -62,10 +62,10 @@ def resume(
         recorder = Recorder("sweep", before.path, tell, earlier=before)
         with cluster_of(plan) as cluster:
             screen = partial(same_hardware, manifest.gpus)
-            layout = lay_out_sweep(plan, recorder, cluster, workloads=kernels, screen=screen)
-            if absent := len(manifest.gpus) - len(layout.recipes):
+            resolved = resolve_sweep(plan, recorder, cluster, workloads=kernels, screen=screen)
+            if absent := len(manifest.gpus) - len(resolved.gpu_specs):
                 recorder(Note(f"{absent} of the run's {len(manifest.gpus)} GPUs are not here."))
-                models = {recipe.info.model for recipe in layout.recipes}
+                models = {gpu_spec.info.model for gpu_spec in resolved.gpu_specs}
                 can_stand_in = plan.has_axes and not plan.each_gpu
                 recorder.is_whole = can_stand_in and all(g.model in models for g in manifest.gpus)
-            return run_sweep(layout, recorder, Done(before.points))
+            return run_sweep(resolved, recorder, MeasuredPoints(before.points))

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from wattsweep.driving.execute import PathLike, open_recorder
-from wattsweep.driving.grid_schedule import GridSchedule
-from wattsweep.driving.single import Measured, PointCollector, as_real_work, run_once, with_output
-from wattsweep.plans.layout import lay_out
+from wattsweep.coordination.execute import PathLike, open_recorder
+from wattsweep.coordination.grid_schedule import GridSchedule
+from wattsweep.coordination.single import (
+    Measured,
+    PointCollector,
+    as_real_work,
+    run_once,
+    with_output,
+)
 from wattsweep.plans.options import RunOptions
 from wattsweep.plans.plan import make_plan
+from wattsweep.plans.resolve import resolve_plan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_analysis.gpu_names import may_be_same_gpu
@@ -71,14 +77,14 @@ def run(
         recorder(Note(f"The recommended setting for {answer.workload} is: {setting}.{origin}"))
         knobs = {"core": setting.core_mhz, "mem": setting.mem_mhz, "power": setting.power_limit_w}
         plan = make_plan(values | knobs)
-    layout = with_output(lay_out(plan, recorder, crew_size=None, workloads=[job]), output)
-    (grid,) = layout.pools[0].grids.values()
+    resolved = with_output(resolve_plan(plan, recorder, group_size=None, workloads=[job]), output)
+    (grid,) = resolved.pools[0].grids.values()
     if len(grid.settings) > 1:
         raise InputError("A job runs under one setting.", "Give one value for each knob.")
     if answer is not None and not plan.force:
-        for recipe in layout.recipes:
-            _check_origin(answer, recipe.info.model)
-    return run_once(layout, GridSchedule(layout, with_default=False), recorder, collector, 1)
+        for gpu_spec in resolved.gpu_specs:
+            _check_origin(answer, gpu_spec.info.model)
+    return run_once(resolved, GridSchedule(resolved, with_default=False), recorder, collector, 1)
 
 
 def _answer(

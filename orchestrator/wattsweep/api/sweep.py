@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from wattsweep.driving.execute import PathLike, open_recorder
-from wattsweep.driving.grid_schedule import GridSchedule
-from wattsweep.driving.sweeping import lay_out_sweep, run_sweep
-from wattsweep.plans.layout import cluster_of
+from wattsweep.coordination.execute import PathLike, open_recorder
+from wattsweep.coordination.grid_schedule import GridSchedule
+from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
 from wattsweep.plans.options import SweepOptions
 from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.resolve import cluster_of
 from wattsweep.updates import Note, OnUpdate, Update
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.store.reader import Run
@@ -62,7 +62,7 @@ def sweep(
     checked = _plan(plan, options)
     recorder = open_recorder("sweep", out, on_update, always_stored=True)
     with cluster_of(checked) as cluster:
-        return run_sweep(lay_out_sweep(checked, recorder, cluster), recorder)
+        return run_sweep(resolve_sweep(checked, recorder, cluster), recorder)
 
 
 def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> DryRun:
@@ -70,26 +70,26 @@ def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> Dr
     updates: list[Update] = []
     checked = _plan(plan, options)
     with cluster_of(checked) as cluster:
-        layout = lay_out_sweep(checked, updates.append, cluster, dry_run=True)
-    schedule = GridSchedule(layout)
-    orders = {crew: list(schedule.preview(crew)) for crew in layout.crews}
+        resolved = resolve_sweep(checked, updates.append, cluster, dry_run=True)
+    schedule = GridSchedule(resolved)
+    requests = {group: list(schedule.preview(group)) for group in resolved.groups}
     return DryRun(
         points=tuple(
             PlannedPoint(
-                order.workload.name,
-                crew.uuids,
-                order.setting.core_mhz,
-                order.setting.mem_mhz,
-                order.setting.power_limit_w,
-                order.is_default,
+                request.workload.name,
+                group.uuids,
+                request.setting.core_mhz,
+                request.setting.mem_mhz,
+                request.setting.power_limit_w,
+                request.is_default,
             )
-            for crew, own in orders.items()
-            for order in own
+            for group, own in requests.items()
+            for request in own
         ),
-        estimated_time_s=max(map(len, orders.values())) * layout.plan.meter_config.typical_s,
-        is_lower_bound=bool(layout.plan.command),
-        seed=layout.seed,
-        gpus=tuple(recipe.info for recipe in layout.recipes),
+        estimated_time_s=max(map(len, requests.values())) * resolved.plan.meter_config.typical_s,
+        is_lower_bound=bool(resolved.plan.command),
+        seed=resolved.seed,
+        gpus=tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs),
         notes=tuple(update.text for update in updates if isinstance(update, Note)),
     )
 

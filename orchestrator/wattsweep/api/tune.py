@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Unpack
 
 from wattsweep.api.recommend import recommend
-from wattsweep.driving.driver import Driver
-from wattsweep.driving.execute import PathLike, driving, open_recorder
-from wattsweep.driving.single import PointCollector, as_real_work
-from wattsweep.driving.tune_schedule import TuneSchedule
-from wattsweep.driving.tune_start import start_tuning
+from wattsweep.coordination.coordinator import Coordinator
+from wattsweep.coordination.execute import PathLike, coordinating, open_recorder
+from wattsweep.coordination.single import PointCollector, as_real_work
+from wattsweep.coordination.tune_schedule import TuneSchedule
+from wattsweep.coordination.tune_start import start_tuning
 from wattsweep.plans.grid import Grid
-from wattsweep.plans.layout import Layout
 from wattsweep.plans.options import KnobOptions
 from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_analysis import recommendation
@@ -99,14 +99,14 @@ def tune(
     job = _job(plan, step_pattern, metric_url, work, keep_running)
     extras = {"goal": goal, "max_points": max_points, "budget_s": budget_s}
 
-    def drive(layout: Layout) -> AbstractContextManager[Driver]:
-        if keep_running and len(layout.crews) > 1:
+    def drive(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
+        if keep_running and len(resolved.groups) > 1:
             raise InputError("--keep-running runs one job on all its GPUs.", "Drop --gpus-per-job.")
         schedule = TuneSchedule(
-            layout, make_tuning, max_points=max_points, budget_s=budget_s, tell=recorder
+            resolved, make_tuning, max_points=max_points, budget_s=budget_s, tell=recorder
         )
-        return driving(
-            layout,
+        return coordinating(
+            resolved,
             schedule,
             recorder,
             usual_engine="inline",
@@ -115,22 +115,22 @@ def tune(
         )
 
     with ExitStack() as stack:
-        layout, driver = start_tuning(
+        resolved, coordinator = start_tuning(
             plan, job, recorder, lambda one: stack.enter_context(drive(one))
         )
         if isinstance(job, ServerSpec):
             recorder(Note(_SERVER_NOTE))
         elif job and not (keep_running or step_pattern):
             recorder(Note(_COMMAND_NOTE))
-        driver.run()
+        coordinator.run()
         points = collector.points
         if keep_running and points and all(point.status is Status.OK for point in points):
             best = recommendation.recommend(points, goal).recommendations[0].setting
             recorder(Note(f"The job runs on to its end with: {best}."))
-            driver.finish_job(layout.crews[0], best)
+            coordinator.finish_job(resolved.groups[0], best)
     assert recorder.folder is not None
     run = open_run(recorder.folder)
-    return Tuned(recommend(run), run, driver.child_exit_code)
+    return Tuned(recommend(run), run, coordinator.child_exit_code)
 
 
 def _job(

@@ -11,7 +11,7 @@ from wattsweep.cli.output import console, print_json
 from wattsweep.cli.views.points import show_points, show_troubles
 from wattsweep.cli.views.recommendations import show_recommendations
 from wattsweep.cli.views.survey import show_survey
-from wattsweep.driving.single import Measured
+from wattsweep.coordination.single import Measured
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.survey import survey_fleet
 from wattsweep_core.errors import ExitCode

@@ -7,7 +7,7 @@ import pwd
 from dataclasses import asdict, dataclass, replace
 
 from wattsweep_agents.backends import nvml
-from wattsweep_agents.backends.job_site import JobSite
+from wattsweep_agents.backends.real import JobSite
 from wattsweep_agents.backends.visibility import Allocation, visible_gpus
 from wattsweep_agents.guard import recover_all
 from wattsweep_agents.guard.site import SiteSurvey, survey_site

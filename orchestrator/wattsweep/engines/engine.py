@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Request
 from wattsweep_core.errors import AgentLostError
 from wattsweep_core.gpu import GpuInfo
@@ -13,7 +13,7 @@ BACKLOG = 64
 
 
 class Engine(Protocol):
-    def start(self, recipes: Sequence[GpuRecipe]) -> None:
+    def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         """Start an agent for each GPU, and return when all are ready."""
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from wattsweep.engines.engine import BACKLOG, agent_lost
 from wattsweep.engines.serving import serve_in_thread
 from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_core.errors import RestoreError
 
@@ -29,9 +29,9 @@ class InlineEngine:
         self._under_way: dict[str, Sequence[str]] = {}  # leader -> its group
         self._refusals: deque[Finished] = deque()
 
-    def start(self, recipes: Sequence[GpuRecipe]) -> None:
+    def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         # Side by side, as each agent spends half a second watching its sensors.
-        openings = [(recipe.info, _open_in_thread(recipe)) for recipe in recipes]
+        openings = [(gpu_spec.info, _open_in_thread(gpu_spec)) for gpu_spec in gpu_specs]
         for info, opening in openings:
             try:
                 self._agents[info.uuid] = opening.result(_START_TIMEOUT_S)
@@ -42,7 +42,9 @@ class InlineEngine:
         if self._lost.isdisjoint(gpu_uuids):
             leader, *others = (self._agents[uuid] for uuid in gpu_uuids)
             self._under_way[gpu_uuids[0]] = gpu_uuids
-            serve_in_thread(leader, request, [agent.station for agent in others], self._events.put)
+            serve_in_thread(
+                leader, request, [agent.local_gpu for agent in others], self._events.put
+            )
         else:
             self._refuse(gpu_uuids)
 
@@ -65,7 +67,9 @@ class InlineEngine:
     def renew(self, patience: int) -> None:
         for uuid, agent in self._agents.items():
             if uuid not in self._lost:
-                self._unanswered[uuid] = 0 if agent.station.renew() else self._unanswered[uuid] + 1
+                self._unanswered[uuid] = (
+                    0 if agent.local_gpu.renew() else self._unanswered[uuid] + 1
+                )
                 if self._unanswered[uuid] > patience:
                     self._lost.add(uuid)
 
@@ -78,22 +82,22 @@ class InlineEngine:
         for uuid, agent in self._agents.items():
             if uuid not in self._lost:
                 with suppress(RestoreError):
-                    agent.station.release()
+                    agent.local_gpu.release()
         for agent in self._agents.values():
-            agent.station.clock.close()
+            agent.local_gpu.clock.close()
 
     def _refuse(self, group: Sequence[str]) -> None:
         lost = next(self._agents[uuid].info for uuid in group if uuid in self._lost)
         self._refusals.append(Finished(group[0], error=agent_lost(lost, _HUNG)))
 
 
-def _open_in_thread(recipe: GpuRecipe) -> "Future[Agent]":
+def _open_in_thread(gpu_spec: GpuSpec) -> "Future[Agent]":
     """An executor's thread would keep the process alive if the driver hung."""
     opening: Future[Agent] = Future()
 
     def open_agent() -> None:
         try:
-            opening.set_result(Agent(recipe))
+            opening.set_result(Agent(gpu_spec))
         except Exception as error:
             opening.set_exception(error)
 

@@ -5,12 +5,12 @@ import traceback
 from collections.abc import Sequence
 
 from wattsweep_agents.agent import Agent
+from wattsweep_agents.local_gpu import GpuHandle
 from wattsweep_agents.messages import Emit, Finished, Request
-from wattsweep_agents.station import Post
 from wattsweep_core.errors import GpuError
 
 
-def serve_in_thread(agent: Agent, request: Request, peers: Sequence[Post], emit: Emit) -> None:
+def serve_in_thread(agent: Agent, request: Request, peers: Sequence[GpuHandle], emit: Emit) -> None:
     """The last thing emitted is the request's Finished event, even after a fault of our own."""
 
     def serve() -> None:

@@ -64,6 +64,6 @@ def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
 def _watch_simulated(text: str, selection: str | None, name: str | None) -> NodeCollector:
     from wattsweep_agents.backends.simulated.gpu import simulated_gpus
 
-    recipes = {gpu.info.uuid: gpu for gpu in simulated_gpus(text, seed=0, realtime=True)}
-    chosen = select_gpus([recipe.info for recipe in recipes.values()], selection)
-    return NodeCollector([recipes[gpu.uuid].open().reader for gpu in chosen], name=name)
+    gpu_specs = {gpu.info.uuid: gpu for gpu in simulated_gpus(text, seed=0, realtime=True)}
+    chosen = select_gpus([gpu_spec.info for gpu_spec in gpu_specs.values()], selection)
+    return NodeCollector([gpu_specs[gpu.uuid].open().reader for gpu in chosen], name=name)

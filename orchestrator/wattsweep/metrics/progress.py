@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from wattsweep.updates import Headway, RunStarted, TrialFinished, Update
+from wattsweep.updates import Progress, RunStarted, TrialFinished, Update
 from wattsweep_agents.exporter.page import label_text
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Status
@@ -18,7 +18,7 @@ class ProgressTally:
     def __init__(self, node: str) -> None:
         self._node = label_text(node)
         self._source: str | None = None
-        self._headway: Headway | None = None
+        self._headway: Progress | None = None
         self._failed = 0
         self._flagged: Counter[Flag] = Counter()
         self._started_at_s: float | None = None
@@ -28,7 +28,7 @@ class ProgressTally:
         match update:
             case RunStarted(gpus=gpus):
                 self._source, self._started_at_s = gpus[0].source.value, time.time()
-            case Headway():
+            case Progress():
                 self._headway = update
             case TrialFinished(points=points):
                 self._last_point_at_s = time.time()

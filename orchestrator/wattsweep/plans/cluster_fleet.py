@@ -11,7 +11,7 @@ from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.updates import Note, OnUpdate
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import ReplayedGpu
 from wattsweep_agents.backends.simulated.gpu import SimulatedGpu
@@ -26,7 +26,7 @@ def cluster_gpus(
     tell: OnUpdate,
     *,
     recover: bool,
-) -> list[GpuRecipe]:
+) -> list[GpuSpec]:
     """Each node's real GPUs, or the `pretended` ones dealt out to the nodes."""
     assert plan.address is not None
     head = parse_address(plan.address, "--address")
@@ -39,24 +39,24 @@ def cluster_gpus(
     reports = _selected([a for a in answers if isinstance(a, NodeReport)], plan.nodes)
     if pretended:
         return [
-            replace(recipe, info=replace(recipe.info, node=report.site.node))
-            for recipe, report in zip(pretended, cycle(reports))
+            replace(gpu_spec, info=replace(gpu_spec.info, node=report.site.node))
+            for gpu_spec, report in zip(pretended, cycle(reports))
         ]
     # Nodes often share one file, so a section that fits any of them is no mistake.
     surveys = [answer.site_config for answer in answers if isinstance(answer, NodeReport)]
     for note in site_config_notes(plan, surveys, has_guards=recover):
         tell(Note(note))
-    recipes: dict[str, GpuRecipe] = {}
+    gpu_specs: dict[str, GpuSpec] = {}
     for report in reports:
         for note in report.notes:
             tell(Note(note))
         for gpu in report.gpus:
-            if twin := recipes.get(gpu.uuid):
+            if twin := gpu_specs.get(gpu.uuid):
                 tell(Note(f"{gpu.label} is offered by {twin.info.node} too, and is used there."))
-            recipes.setdefault(gpu.uuid, RealGpu(gpu, site=report.site))
-    if not recipes:
+            gpu_specs.setdefault(gpu.uuid, RealGpu(gpu, site=report.site))
+    if not gpu_specs:
         raise WattsweepError("No node of the cluster has a GPU.", "Run `wattsweep doctor` on one.")
-    return list(recipes.values())
+    return list(gpu_specs.values())
 
 
 def _selected(reports: Sequence[NodeReport], patterns: str | None) -> list[NodeReport]:

@@ -1,4 +1,4 @@
-"""The GPUs that a plan runs on, and the crews in which they work."""
+"""The GPUs that a plan runs on, and the groups in which they work."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.selection import select_gpus, select_model
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_agents.backends import nvml
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import ReplayedGpu, replayed_gpu
 from wattsweep_agents.backends.simulated.gpu import SimulatedGpu, simulated_gpus
@@ -24,7 +24,7 @@ from wattsweep_core.gpu import GpuInfo
 
 
 @dataclass(frozen=True, eq=False)
-class Crew:
+class GpuGroup:
     """The GPUs of one job: all on one node, and set together. The first one's agent leads."""
 
     number: int
@@ -37,16 +37,16 @@ class Crew:
 
 def find_gpus(
     plan: Plan, seed: int, tell: OnUpdate, cluster: RayEngine | None, *, recover: bool
-) -> list[GpuRecipe]:
+) -> list[GpuSpec]:
     """With `recover`, GPUs that an earlier run left changed are put back first."""
     pretended = _pretended_gpus(plan, seed, tell)
-    recipes: Sequence[GpuRecipe]
+    gpu_specs: Sequence[GpuSpec]
     if cluster is not None:
-        recipes = cluster_gpus(plan, cluster, pretended, tell, recover=recover)
+        gpu_specs = cluster_gpus(plan, cluster, pretended, tell, recover=recover)
     else:
-        recipes = pretended or [RealGpu(gpu) for gpu in _real_gpus(plan, tell, recover)]
-    by_uuid = {recipe.info.uuid: recipe for recipe in recipes}
-    gpus = select_gpus(select_model([r.info for r in recipes], plan.gpu_model), plan.gpus)
+        gpu_specs = pretended or [RealGpu(gpu) for gpu in _real_gpus(plan, tell, recover)]
+    by_uuid = {gpu_spec.info.uuid: gpu_spec for gpu_spec in gpu_specs}
+    gpus = select_gpus(select_model([r.info for r in gpu_specs], plan.gpu_model), plan.gpus)
     if cluster is None and not pretended:
         _heed_claims(gpus, tell, refuse=recover)
     return [by_uuid[gpu.uuid] for gpu in gpus]
@@ -96,10 +96,10 @@ def _heed_claims(gpus: Sequence[GpuInfo], tell: OnUpdate, *, refuse: bool) -> No
             raise GpuBusyError(claim.message, "Wait for it, or choose other GPUs with --gpus.")
 
 
-def form_crews(gpus: Sequence[GpuInfo], size: int | None, tell: OnUpdate) -> list[Crew]:
-    """Crews of `size` GPUs of one model on one node; without a size, one crew of all."""
+def form_groups(gpus: Sequence[GpuInfo], size: int | None, tell: OnUpdate) -> list[GpuGroup]:
+    """Groups of `size` GPUs of one model on one node; without a size, one group of all."""
     if size is None:
-        return [Crew(0, tuple(gpus))]
+        return [GpuGroup(0, tuple(gpus))]
     alike: dict[tuple[str, str], list[GpuInfo]] = defaultdict(list)
     for gpu in gpus:
         alike[gpu.node, gpu.model].append(gpu)
@@ -116,4 +116,4 @@ def form_crews(gpus: Sequence[GpuInfo], size: int | None, tell: OnUpdate) -> lis
         )
     if spare := len(gpus) - size * len(groups):
         tell(Note(f"{spare} of the GPUs do not fill a group of {size}, and are left alone."))
-    return [Crew(number, group) for number, group in enumerate(groups)]
+    return [GpuGroup(number, group) for number, group in enumerate(groups)]

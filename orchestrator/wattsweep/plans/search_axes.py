@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from wattsweep.plans.grid import Grid
-from wattsweep.plans.layout import Layout, usual_axes
+from wattsweep.plans.resolve import ResolvedPlan, usual_axes
 from wattsweep.plans.site_locks import under_lock
 from wattsweep_core.errors import GpuError, NoPermissionError, NotSupportedError
 from wattsweep_core.gpu import GpuInfo
@@ -26,7 +26,7 @@ def search_axes(gpu: GpuInfo, refused: Collection[Knob]) -> dict[str, str]:
     return {**axes, "mem": ",".join(map(str, mems_mhz))}
 
 
-def with_top_memory_left(layout: Layout) -> Layout:
+def with_top_memory_left(resolved: ResolvedPlan) -> ResolvedPlan:
     """A GPU under load is at its top memory clock anyway, so an answer need not lock it there."""
 
     def eased(grid: Grid) -> Grid:
@@ -36,14 +36,14 @@ def with_top_memory_left(layout: Layout) -> Layout:
 
     pools = [
         replace(pool, grids={name: eased(grid) for name, grid in pool.grids.items()})
-        for pool in layout.pools
+        for pool in resolved.pools
     ]
-    return replace(layout, pools=pools)
+    return replace(resolved, pools=pools)
 
 
-def knob_to_give_up(layout: Layout, error: GpuError) -> Knob | None:
+def knob_to_give_up(resolved: ResolvedPlan, error: GpuError) -> Knob | None:
     """A listed clock may not be settable, and drivers refuse a memory clock in several ways."""
-    grids = [grid for pool in layout.pools for grid in pool.grids.values()]
+    grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
     knobs = {knob for grid in grids for setting in grid.settings for knob in setting.knobs}
     if Knob.MEM in knobs and type(error) in (GpuError, NoPermissionError, NotSupportedError):
         return Knob.MEM

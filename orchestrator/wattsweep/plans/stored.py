@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wattsweep.plans.layout import Layout
 from wattsweep.plans.plan import Plan, make_plan
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep.plans.resolve import ResolvedPlan
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_core.account import invoking_account
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
@@ -27,11 +27,11 @@ _SAME_HARDWARE = {
 _SAME_LOCKS = {"site_core_lock_mhz": "site's core lock", "site_mem_lock_mhz": "site's memory lock"}
 
 
-def store_plan(layout: Layout) -> dict[str, Any]:
+def store_plan(resolved: ResolvedPlan) -> dict[str, Any]:
     """Paths become absolute. The values of --env are left out, since they may be secrets."""
-    plan = layout.plan
+    plan = resolved.plan
     stored = plan.model_dump()
-    stored["seed"] = layout.seed
+    stored["seed"] = resolved.seed
     stored["env"] = [entry.partition("=")[0] for entry in plan.env]
     if plan.command and plan.address is None:
         stored["workdir"] = os.path.abspath(plan.workdir or ".")
@@ -41,7 +41,7 @@ def store_plan(layout: Layout) -> dict[str, Any]:
         stored["replay_sha256"] = _table_digest(Path(plan.replay))
     stored["kernels"] = [
         {"name": spec.name, "file_text": spec.file_text}
-        for spec in layout.workloads
+        for spec in resolved.workloads
         if isinstance(spec, KernelSpec)
     ]
     plain: dict[str, Any] = to_plain(stored)
@@ -62,24 +62,24 @@ def restore_plan(
     return plan, kernels or None
 
 
-def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuRecipe]) -> list[GpuRecipe]:
+def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuSpec]) -> list[GpuSpec]:
     """Those of the run's GPUs that are still here. None of them may have changed."""
     known = {gpu.uuid: gpu for gpu in before}
-    kept = [recipe for recipe in now if recipe.info.uuid in known]
+    kept = [gpu_spec for gpu_spec in now if gpu_spec.info.uuid in known]
     if not kept:
         raise InputError(
             f"This is different hardware: the run used {before[0].label}"
             f"{f' and {len(before) - 1} more' * (len(before) > 1)}, and none is here.",
             "Resume where it began, or start a new sweep.",
         )
-    for recipe in kept:
-        earlier = known[recipe.info.uuid]
+    for gpu_spec in kept:
+        earlier = known[gpu_spec.info.uuid]
         locks = {name: noun for name, noun in _SAME_LOCKS.items() if getattr(earlier, name)}
         for name, noun in (_SAME_HARDWARE | locks).items():
-            was, is_now = getattr(earlier, name), getattr(recipe.info, name)
+            was, is_now = getattr(earlier, name), getattr(gpu_spec.info, name)
             if was != is_now:
                 change = noun if isinstance(was, Mapping) else f"{noun} from {was} to {is_now}"
-                raise InputError(f"{recipe.info.label} has changed its {change}.", _START_AFRESH)
+                raise InputError(f"{gpu_spec.info.label} has changed its {change}.", _START_AFRESH)
     return kept
 
 

@@ -97,7 +97,7 @@ class GpuUnderTest:
             self.require_no_newcomer(ours=1)
             job.start()
             yield job
-            job.take_marks()  # raises if the load ended early
+            job.take_progress()  # raises if the load ended early
 
     def _listed(self) -> frozenset[int]:
         return self.reader.process_ids() or frozenset()

@@ -11,8 +11,12 @@ from wattsweep.selftests.gpu import GpuUnderTest, Sample
 from wattsweep.selftests.result import CheckResult, verdict
 from wattsweep_agents.backends.nvml.calls import Getters, call, field
 from wattsweep_agents.backends.nvml.driver import open_handle
-from wattsweep_agents.backends.nvml.inventory import CORE_CLOCK, from_milli, power_mw
-from wattsweep_agents.backends.nvml.superchip import counter_covers_module
+from wattsweep_agents.backends.nvml.inventory import (
+    CORE_CLOCK,
+    counter_covers_module,
+    from_milli,
+    power_mw,
+)
 from wattsweep_agents.sampling.probe import probe_sensors
 from wattsweep_core.clock import RealClock
 

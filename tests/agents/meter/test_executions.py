@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.simulated import Bench, steady
 from wattsweep_agents.backends.simulated.board import Board
-from wattsweep_agents.backends.simulated.progress import Progress
-from wattsweep_agents.meter.execution_energy import counter_energy_j
+from wattsweep_agents.backends.simulated.progress import IterationCounter
+from wattsweep_agents.meter.energy import counter_energy_j
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_core.flags import Flag
 from wattsweep_core.jobs import Execution
@@ -30,17 +30,17 @@ class TimedCommand:
         self._execution = Execution(
             self._bench.clock.now_s(), self._bench.clock.now_s() + duration_s
         )
-        self._bench.board.start(steady(400), Progress())
+        self._bench.board.start(steady(400), IterationCounter())
 
     def poll(self):
         left_s = self._execution.end_s - self._bench.clock.now_s()
         if left_s > 0.02:
             return None
-        self._bench.agent.station.clock.sleep(left_s)
+        self._bench.agent.local_gpu.clock.sleep(left_s)
         self._bench.board.stop()
         return self._execution
 
-    def take_marks(self):
+    def take_progress(self):
         return []
 
     def take_output(self):
@@ -109,7 +109,7 @@ def test_a_point_without_a_sample_is_invalid():
     class Unsampled(TimedCommand):
         def launch(self):
             super().launch()
-            self._bench.agent.station._sampler.due_s += 3.1
+            self._bench.agent.local_gpu._sampler.due_s += 3.1
 
     bench = Bench(None)
     Unsampled(bench, 3.0)

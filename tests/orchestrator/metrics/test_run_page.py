@@ -9,8 +9,8 @@ from wattsweep.api.sweep import sweep
 from wattsweep.metrics import run_exporter, streamed
 from wattsweep.updates import (
     GpuReleased,
-    Headway,
     LiveReading,
+    Progress,
     RunStarted,
     TrialFinished,
     TrialStarted,
@@ -49,7 +49,7 @@ def measuring(gpu, core_mhz):
 
 def test_progress(look):
     assert look().names() == {"exporter_info"}
-    page = look(RunStarted(GPUS, exports_gpus=True), Headway(0, 10, None))
+    page = look(RunStarted(GPUS, exports_gpus=True), Progress(0, 10, None))
     assert page.value("run_points_planned", source="simulated") == 10
     assert page.values("run_time_left_seconds") == []
     assert page.values("run_last_point_timestamp_seconds") == []
@@ -58,7 +58,7 @@ def test_progress(look):
         TrialFinished([replace(POINT, status=Status.FAILED)] * 2),
         TrialFinished([replace(POINT, flags=(Flag.THERMAL,))] * 2),
         TrialFinished([replace(POINT, status=Status.SKIPPED)]),
-        Headway(3, 11, 40.0),
+        Progress(3, 11, 40.0),
     )
     assert page.value("run_points_done_total") == 3
     assert page.value("run_points_failed_total") == 1
@@ -97,7 +97,9 @@ def test_an_old_reading_is_not_shown_as_live(look, monkeypatch):
 
 
 def test_gpus_that_their_nodes_export_are_left_out(look):
-    page = look(RunStarted(GPUS, exports_gpus=False), *measuring(GPUS[0], 900), Headway(0, 1, None))
+    page = look(
+        RunStarted(GPUS, exports_gpus=False), *measuring(GPUS[0], 900), Progress(0, 1, None)
+    )
     assert page.names(uuid="SIM-0") == set()
     assert page.value("run_points_planned") == 1
 

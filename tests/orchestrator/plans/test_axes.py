@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattsweep.plans.axes import Offer, axis_values
+from wattsweep.plans.grid import Offer, axis_values
 from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Knob
 

@@ -8,8 +8,8 @@ import pytest
 import wattsweep
 from tests.support.standin import StandIn
 from wattsweep.api.sweep import dry_run
-from wattsweep.plans.layout import lay_out
 from wattsweep.plans.plan import make_plan
+from wattsweep.plans.resolve import resolve_plan
 from wattsweep.plans.search_axes import search_axes, with_top_memory_left
 from wattsweep.plans.stored import same_hardware
 from wattsweep.selection import select_model
@@ -156,10 +156,10 @@ def test_a_memory_lock_binds_too_and_so_do_the_core_clocks_that_it_allows(gpus, 
 def test_a_search_stays_under_the_locks(gpus, config, more, mems_mhz):
     config.write_text(LOCKED + more)
     axes = partial(search_axes, refused=())
-    layout = lay_out(
-        make_plan({"command": "true"}), ignore_update, crew_size=None, default_axes=axes
+    resolved = resolve_plan(
+        make_plan({"command": "true"}), ignore_update, group_size=None, default_axes=axes
     )
-    (grid,) = with_top_memory_left(layout).pools[0].grids.values()
+    (grid,) = with_top_memory_left(resolved).pools[0].grids.values()
     assert max(setting.core_mhz for setting in grid.settings) == 1410
     assert {setting.mem_mhz for setting in grid.settings} == mems_mhz
 

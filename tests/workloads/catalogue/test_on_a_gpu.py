@@ -101,4 +101,4 @@ def test_a_sticky_error_costs_one_job(tmp_path):
         job.start()
         time.sleep(0.1)
         job.stop()
-        assert job.take_marks()[-1].done > 0
+        assert job.take_progress()[-1].done > 0

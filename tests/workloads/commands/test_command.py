@@ -121,7 +121,7 @@ command.launch()
 while not command.poll():
     time.sleep(0.005)
 assert command.take_output() == ""
-assert len(command.take_marks()) == bool(pattern)
+assert len(command.take_progress()) == bool(pattern)
 """
 
 

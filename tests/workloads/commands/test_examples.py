@@ -24,7 +24,7 @@ def test_the_server_counts_its_tokens():
         wait_until(lambda: pieces.append(server.take_output()) or "/metrics" in "".join(pieces))
         url = "".join(pieces).split()[-1]
         with closing(AttachedServer(ServerSpec("server", url, "generated_tokens"))) as job:
-            assert wait_until(job.take_marks)[-1].done % 7 == 0
+            assert wait_until(job.take_progress)[-1].done % 7 == 0
         assert server.poll() is None
 
 
@@ -38,4 +38,4 @@ def test_the_pytorch_loop_reports_every_step(tmp_path, mode):
     with closing(Command(command_spec(argv, env=ONE_THREAD, **mode), [])) as loop:
         loop.launch()
         wait_until(loop.poll)
-        assert loop.take_marks()[-1].done == 5
+        assert loop.take_progress()[-1].done == 5

@@ -92,7 +92,7 @@ def test_work_counts_from_attaching_through_resets_and_new_series(server):
             ('n{a="1"} 1020\nn{a="2"} 3\n', 28),
         ]:
             server.show(page)
-            assert [mark.done for mark in job.take_marks()] == [done]
+            assert [mark.done for mark in job.take_progress()] == [done]
 
 
 def test_a_mark_lies_between_the_reads_around_the_move(server):
@@ -100,16 +100,16 @@ def test_a_mark_lies_between_the_reads_around_the_move(server):
         before_s = time.monotonic()
         server.show(PAGE)
         server.show(PAGE)
-        assert job.take_marks() == []
+        assert job.take_progress() == []
         server.show("inferences 10\n")
-        [mark] = job.take_marks()
+        [mark] = job.take_progress()
         assert before_s < mark.time_s < time.monotonic()
 
 
 def test_a_counter_without_series_yet_is_waited_for(server):
     with server.attach("idle") as job:
         server.show('idle_total{a="1"} 4\n')
-        assert job.take_marks()[-1].done == 4
+        assert job.take_progress()[-1].done == 4
 
 
 def test_a_hiccup_or_half_a_page_changes_nothing(server):
@@ -118,7 +118,7 @@ def test_a_hiccup_or_half_a_page_changes_nothing(server):
         server.show("n 1000\n", status=503)
         server.show("n 10", status=200, missing_bytes=3)
         server.show("n 1001\n", missing_bytes=0)
-        assert [mark.done for mark in job.take_marks()] == [1]
+        assert [mark.done for mark in job.take_progress()] == [1]
 
 
 @pytest.mark.parametrize("how", ["stops", "hangs", "drops the counter"])
@@ -131,7 +131,7 @@ def test_a_server_that_goes_away_fails_the_job(server, how):
         if how == "stops":
             server.server_close()
         with pytest.raises(WorkloadFailedError, match="has gone away"):
-            wait_until(job.take_marks)
+            wait_until(job.take_progress)
 
 
 def test_closing_leaves_the_server_alone(server):
@@ -140,7 +140,7 @@ def test_closing_leaves_the_server_alone(server):
     job.close()
     with server.attach("inferences") as again:
         server.show("inferences 10\n")
-        assert (len(again.take_marks()), job.take_marks()) == (1, [])
+        assert (len(again.take_progress()), job.take_progress()) == (1, [])
 
 
 def test_loopback_is_not_sent_to_a_proxy(server, monkeypatch):

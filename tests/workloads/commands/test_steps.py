@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_workloads import step as step_module
 from wattsweep_workloads.commands import Command
-from wattsweep_workloads.commands.progress import Progress
+from wattsweep_workloads.commands.progress import ProgressLog
 from wattsweep_workloads.commands.step_file import StepFile
 from wattsweep_workloads.commands.step_lines import StepLines
 from wattsweep_workloads.step import STEP_FILE_VARIABLE, step
@@ -28,7 +28,7 @@ def marks_of(argv, launches=1, **options):
         for _ in range(launches):
             command.launch()
             wait_until(command.poll)
-        return command.take_marks()
+        return command.take_progress()
 
 
 @pytest.fixture
@@ -40,15 +40,15 @@ def job_folder(tmp_path):
 
 @pytest.fixture
 def listener(monkeypatch):
-    progress = Progress()
+    progress = ProgressLog()
     with closing(StepFile(progress)) as file:
         monkeypatch.setattr(os, "environ", {STEP_FILE_VARIABLE: file.path})
 
-        def take_marks():
+        def take_progress():
             file.read()
-            return progress.take_marks()
+            return progress.take_progress()
 
-        yield SimpleNamespace(path=Path(file.path), take_marks=take_marks)
+        yield SimpleNamespace(path=Path(file.path), take_progress=take_progress)
 
 
 def test_the_file_is_for_old_pythons_and_needs_only_the_standard_library():
@@ -80,9 +80,9 @@ def test_steps_before_a_failure_are_kept_and_the_file_is_removed():
     script = shell('echo 2 >> "$WATTSWEEP_STEP_FILE"; printf %s "$WATTSWEEP_STEP_FILE"; exit 1')
     with closing(Command(command_spec(script, counts_steps=True), [])) as command:
         command.launch()
-        assert wait_until(command.take_marks)[-1].done == 2
+        assert wait_until(command.take_progress)[-1].done == 2
         with pytest.raises(WorkloadFailedError, match="code 1"):
-            wait_until(command.take_marks)
+            wait_until(command.take_progress)
         assert not os.path.exists(command.take_output())
 
 
@@ -90,7 +90,7 @@ def test_a_step_is_timed_when_it_is_made(listener):
     before_s = time.monotonic()
     step(2.5)
     after_s = time.monotonic()
-    [mark] = listener.take_marks()
+    [mark] = listener.take_progress()
     assert mark.done == 2.5
     assert before_s - 1e-6 <= mark.time_s <= after_s + 1e-6
 
@@ -114,7 +114,7 @@ def test_a_step_is_timed_when_it_is_made(listener):
 def test_only_rank_zero_counts(listener, variables, counts):
     os.environ.update(variables)
     step()
-    assert bool(listener.take_marks()) == counts
+    assert bool(listener.take_progress()) == counts
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -127,7 +127,7 @@ def test_a_rank_that_only_torch_knows(listener, monkeypatch, rank):
     )
     monkeypatch.setitem(sys.modules, "torch.distributed", group)
     step()
-    assert bool(listener.take_marks()) == (rank == 0)
+    assert bool(listener.take_progress()) == (rank == 0)
 
 
 def test_step_never_raises_waits_or_creates_a_file(listener, tmp_path):
@@ -137,7 +137,7 @@ def test_step_never_raises_waits_or_creates_a_file(listener, tmp_path):
     for path in ("", tmp_path, tmp_path / "gone", tmp_path / "fifo"):
         os.environ[STEP_FILE_VARIABLE] = str(path)
         step()
-    assert listener.take_marks() == []
+    assert listener.take_progress() == []
     assert os.listdir(tmp_path) == ["fifo"]
 
 
@@ -145,16 +145,16 @@ def test_nonsense_is_skipped_and_other_clocks_are_not_believed(listener):
     before_s = time.monotonic()
     with listener.path.open("ab", buffering=0) as file:
         file.write(b"\xff\n\nwords\n1 1790000000.5\r\n1 -4\n1")
-        marks = listener.take_marks()
+        marks = listener.take_progress()
         file.write(b"0\n")
-    assert (marks[-1].done, listener.take_marks()[-1].done) == (2, 12)
+    assert (marks[-1].done, listener.take_progress()[-1].done) == (2, 12)
     assert all(before_s <= mark.time_s <= time.monotonic() for mark in marks)
 
 
 def test_a_long_job_does_not_fill_the_memory(listener):
     with listener.path.open("ab") as file:
         file.write((b"1".ljust(99) + b"\n") * 50_000)
-    assert listener.take_marks()[-1].done == 50_000
+    assert listener.take_progress()[-1].done == 50_000
     assert listener.path.stat().st_blocks * 512 <= 2 << 20
 
 
@@ -171,20 +171,20 @@ def test_a_long_job_does_not_fill_the_memory(listener):
 )
 @pytest.mark.parametrize("piece", [1, 1000])
 def test_lines_count_however_they_arrive(pattern, text, done, piece):
-    progress = Progress()
+    progress = ProgressLog()
     lines = StepLines(re.compile(pattern), progress)
     for start in range(0, len(text), piece):
         lines.feed(text[start : start + piece], start)
     lines.end_line()
-    assert progress.take_marks()[-1].done == done
+    assert progress.take_progress()[-1].done == done
 
 
 def test_a_progress_bar_is_timed_when_it_is_drawn():
-    progress = Progress()
+    progress = ProgressLog()
     lines = StepLines(re.compile("it/s"), progress)
     lines.feed("\r1 it/s", 10.0)
     lines.feed("\r2 it/s", 20.0)
-    assert progress.take_marks() == [(10.0, 1)]
+    assert progress.take_progress() == [(10.0, 1)]
 
 
 def test_both_streams_count_and_do_not_break_into_each_other():
@@ -202,5 +202,5 @@ def test_a_c_program_that_never_flushes_is_heard_while_it_runs():
     spec = command_spec((sys.executable, "-E", "-c", code), step_pattern="step")
     with closing(Command(spec, [])) as command:
         command.launch()
-        assert wait_until(command.take_marks)[-1].done == 1
+        assert wait_until(command.take_progress)[-1].done == 1
         assert command.poll() is None

@@ -1,4 +1,4 @@
-"""No process of a job survives the death of its agent, or of its keeper."""
+"""No process of a job survives the death of its agent, or of its reaper."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ sys.stdin.read()
 
 @contextmanager
 def running_agent(folder, mode="alone"):
-    """The agent, the job's processes, and the keeper's two."""
+    """The agent, the job's processes, and the reaper's two."""
     (folder / "scratch").touch()
     with subprocess.Popen(
         [sys.executable, "-c", AGENT, mode, folder / "scratch", *unruly_tree(folder / "pids")],
@@ -41,7 +41,7 @@ def running_agent(folder, mode="alone"):
         start_new_session=True,
     ) as agent:
         keepers = psutil.Process(int(agent.stdout.readline())).parents()[:2]
-        yield agent, unruly_pids(folder / "pids"), [keeper.pid for keeper in keepers]
+        yield agent, unruly_pids(folder / "pids"), [reaper.pid for reaper in keepers]
 
 
 def assert_all_end(*groups):
@@ -74,7 +74,7 @@ def test_a_fork_of_the_agent_that_holds_the_socket_does_not_keep_the_job(tmp_pat
 
 
 @pytest.mark.parametrize("which", [0, 1])
-def test_killing_the_agent_together_with_either_keeper(tmp_path, which):
+def test_killing_the_agent_together_with_either_reaper(tmp_path, which):
     with running_agent(tmp_path) as (agent, job, keepers):
         os.kill(keepers[which], signal.SIGKILL)
         agent.kill()
@@ -84,13 +84,13 @@ def test_killing_the_agent_together_with_either_keeper(tmp_path, which):
 @pytest.mark.parametrize(
     ("how_many", "number"), [(1, signal.SIGTERM), (1, signal.SIGKILL), (2, signal.SIGKILL)]
 )
-def test_a_killed_keeper_is_a_failure_and_is_replaced(tmp_path, how_many, number):
+def test_a_killed_reaper_is_a_failure_and_is_replaced(tmp_path, how_many, number):
     with Supervisor(grace_s=0.1) as supervisor:
         pid = supervisor.launch(Program(unruly_tree(tmp_path / "pids"), os.environ))
         job = unruly_pids(tmp_path / "pids")
         assert job <= supervisor.process_ids()
-        for keeper in reversed(psutil.Process(pid).parents()[:how_many]):
-            keeper.send_signal(number)
+        for reaper in reversed(psutil.Process(pid).parents()[:how_many]):
+            reaper.send_signal(number)
         with pytest.raises(WorkloadFailedError, match="supervised the job was killed"):
             supervisor.poll(None)
         assert not living(job)
@@ -99,14 +99,14 @@ def test_a_killed_keeper_is_a_failure_and_is_replaced(tmp_path, how_many, number
         assert supervisor.poll(None).code == 0
 
 
-def test_a_keeper_that_died_while_idle_is_replaced():
+def test_a_reaper_that_died_while_idle_is_replaced():
     with Supervisor() as supervisor:
         pid = supervisor.launch(Program(("sleep", "600"), os.environ))
         keepers = psutil.Process(pid).parents()[:2]
         supervisor.end()
-        for keeper in keepers:
+        for reaper in keepers:
             with suppress(psutil.NoSuchProcess):
-                keeper.kill()
-        assert_all_end([keeper.pid for keeper in keepers])
+                reaper.kill()
+        assert_all_end([reaper.pid for reaper in keepers])
         supervisor.launch(Program(("true",), os.environ))
         assert supervisor.poll(None).code == 0

@@ -144,7 +144,7 @@ def test_a_passed_socket_talks_and_closes_with_the_program(supervisor, number):
         assert ours.makefile().read() == "haha\n"
 
 
-def test_one_keeper_serves_every_launch_and_leaks_nothing(supervisor):
+def test_one_reaper_serves_every_launch_and_leaks_nothing(supervisor):
     keepers = {int(output_of(supervisor, Program(shell("echo $PPID"), ENV))) for _ in range(30)}
     assert len(keepers) == 1
     assert psutil.Process(*keepers).num_fds() < 10

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wattsweep_core.errors import WorkloadFailedError, WorkloadSkippedError
-from wattsweep_core.jobs import Execution, Mark
+from wattsweep_core.jobs import Execution, ProgressEvent
 from wattsweep_core.specs import CommandSpec, Output
-from wattsweep_workloads.commands.progress import Progress
+from wattsweep_workloads.commands.progress import ProgressLog
 from wattsweep_workloads.commands.step_file import StepFile
 from wattsweep_workloads.commands.step_lines import StepLines, compile_step_pattern
 from wattsweep_workloads.commands.streams import Stream
@@ -37,7 +37,7 @@ class Command:
         if self._pattern or spec.output is Output.CAPTURE:
             # Or a job that hangs would take its last lines with it.
             self._env.setdefault("PYTHONUNBUFFERED", "1")
-        self._progress = Progress()
+        self._progress = ProgressLog()
         self._captured = Tail(_MOST_CAPTURED)
         self._last_output = Tail(_MOST_IN_ERRORS)
         self._streams: list[Stream] = []
@@ -84,17 +84,17 @@ class Command:
             raise self._outcome
         return self._outcome
 
-    def take_marks(self) -> list[Mark]:
+    def take_progress(self) -> list[ProgressEvent]:
         """Raises a failure only once the steps that came before it have been taken."""
         try:
             self.poll()
         except WorkloadFailedError:
-            if marks := self._progress.take_marks():
-                return marks
+            if events := self._progress.take_progress():
+                return events
             raise
         if self._step_file:
             self._step_file.read()
-        return self._progress.take_marks()
+        return self._progress.take_progress()
 
     def take_output(self) -> str:
         return self._captured.take()

@@ -5,11 +5,11 @@ import threading
 import time
 
 from wattsweep_core.errors import InputError, WorkloadFailedError
-from wattsweep_core.jobs import Mark
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.specs import ServerSpec
 from wattsweep_workloads.commands.counter import Counter, Series
 from wattsweep_workloads.commands.metric_page import MetricPage, PageError
-from wattsweep_workloads.commands.progress import Progress
+from wattsweep_workloads.commands.progress import ProgressLog
 
 _POLL_EVERY_S = 0.02
 # Making the page takes the server's time, which would change what is being measured.
@@ -37,17 +37,17 @@ class AttachedServer:
         self._counter.check(page, self._page.url)
         self._values = dict(self._counter.read(page))
         self._rises_in_a_row = 0
-        self._progress = Progress()
+        self._progress = ProgressLog()
         self._failure: WorkloadFailedError | None = None
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="wattsweep-metric", daemon=True)
         self._thread.start()
 
-    def take_marks(self) -> list[Mark]:
-        marks = self._progress.take_marks()
-        if self._failure and not marks:
+    def take_progress(self) -> list[ProgressEvent]:
+        events = self._progress.take_progress()
+        if self._failure and not events:
             raise self._failure
-        return marks
+        return events
 
     def process_ids(self) -> frozenset[int]:
         return frozenset()
@@ -59,7 +59,7 @@ class AttachedServer:
     def _run(self) -> None:
         pause_s = _POLL_EVERY_S
         failing_since_s = None
-        # An even beat could lock on to the server's, and bias every mark the same way.
+        # An even beat could lock on to the server's, and bias every event the same way.
         while not self._closed.wait(pause_s * random.uniform(0.75, 1.25)):
             asked_s = time.monotonic()
             try:

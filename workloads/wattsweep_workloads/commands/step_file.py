@@ -9,7 +9,7 @@ import tempfile
 import time
 from contextlib import suppress
 
-from wattsweep_workloads.commands.progress import Progress
+from wattsweep_workloads.commands.progress import ProgressLog
 
 _IN_MEMORY_FOLDER = "/dev/shm"
 _CHUNK_BYTES = 1 << 20
@@ -17,7 +17,7 @@ _LONGEST_LINE_BYTES = 256
 
 
 class StepFile:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: ProgressLog) -> None:
         folder = _IN_MEMORY_FOLDER if os.access(_IN_MEMORY_FOLDER, os.W_OK) else None
         self.fd, self.path = tempfile.mkstemp(prefix="wattsweep-steps-", dir=folder)
         self._progress = progress

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from wattsweep_core.errors import InputError
-from wattsweep_workloads.commands.progress import Progress
+from wattsweep_workloads.commands.progress import ProgressLog
 from wattsweep_workloads.commands.text import LINE_END, without_escapes
 
 _LONGEST_LINE = 16_384  # characters; the rest of a line is not searched
@@ -23,7 +23,7 @@ def compile_step_pattern(pattern: str) -> re.Pattern[str]:
 class StepLines:
     """Follows one stream."""
 
-    def __init__(self, pattern: re.Pattern[str], progress: Progress) -> None:
+    def __init__(self, pattern: re.Pattern[str], progress: ProgressLog) -> None:
         self._pattern = pattern
         self._progress = progress
         self._line = ""

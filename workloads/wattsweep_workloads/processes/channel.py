@@ -1,4 +1,4 @@
-"""Messages, with file descriptors attached, between a supervisor and its keeper."""
+"""Messages, with file descriptors attached, between a supervisor and its reaper."""
 
 import os
 import pickle

@@ -1,4 +1,4 @@
-"""Forks and becomes the program. Only for the keeper, which has a single thread."""
+"""Forks and becomes the program. Only for the reaper, which has a single thread."""
 
 import errno
 import fcntl

@@ -17,7 +17,7 @@ from wattsweep_core.interpreter import module_argv
 from wattsweep_workloads.processes import channel, tree
 from wattsweep_workloads.processes.program import Exit, Program
 
-_KEEPER = "wattsweep_workloads.processes.keeper"
+_KEEPER = "wattsweep_workloads.processes.reaper"
 
 
 class Supervisor:
@@ -25,7 +25,7 @@ class Supervisor:
 
     The whole tree ends, daemons included, when the program exits or times out, on `end` or
     `close`, and when this process dies in any way. Each process gets SIGTERM, then SIGKILL after
-    `grace_s`. A detached keeper process sees to that. Construction starts it, in about 0.1 s;
+    `grace_s`. A detached reaper process sees to that. Construction starts it, in about 0.1 s;
     a launch then takes a few milliseconds. The program has default signal handling and a session
     of its own, so Ctrl-C reaches only the caller.
 
@@ -47,7 +47,7 @@ class Supervisor:
         self._running_pid: int | None = None
         self._seen: list[psutil.Process] = []
         self._outcome: Exit | WorkloadFailedError | None = None
-        self._start_keeper()
+        self._start_reaper()
 
     def __enter__(self) -> Self:
         return self
@@ -65,9 +65,9 @@ class Supervisor:
         with suppress(WorkloadFailedError):
             self.end()
         if self._connection and channel.readable([self._connection.fileno()], 0):
-            self.close()  # the keeper died while it was idle
+            self.close()  # the reaper died while it was idle
         if self._connection is None:
-            self._start_keeper()
+            self._start_reaper()
         fds = fds or {}
         self._outcome, self._seen = None, []
         self._send((replace(program, env=dict(program.env)), list(fds)), list(fds.values()))
@@ -78,7 +78,7 @@ class Supervisor:
     def poll(self, wait_s: float | None = 0.0) -> Exit | None:
         """How the last launch ended, or None while it runs. `wait_s=None` waits for the end.
 
-        Raises WorkloadFailedError if the keeper was killed; the next launch starts another.
+        Raises WorkloadFailedError if the reaper was killed; the next launch starts another.
         """
         running = self._connection if self._running_pid else None
         if running and channel.readable([running.fileno()], wait_s):
@@ -89,22 +89,22 @@ class Supervisor:
         return self._outcome
 
     def end(self) -> None:
-        """Ends the running program's tree and waits for that. The keeper stays."""
+        """Ends the running program's tree and waits for that. The reaper stays."""
         if self._running_pid:
             self._send(None, [])
             if self.poll(self._longest_ending_s) is None:
-                self._lose_keeper()
+                self._lose_reaper()
 
     def process_ids(self) -> frozenset[int]:
         """The tree's live processes. This reads all of /proc, so it takes milliseconds."""
         if not self._running_pid:
             return frozenset()
-        live = tree.descendants(self._keeper)
+        live = tree.descendants(self._reaper)
         self._seen = live or self._seen
         return frozenset(process.pid for process in live)
 
     def close(self) -> None:
-        """Ends the tree and the keeper, and waits for both. Harmless to repeat."""
+        """Ends the tree and the reaper, and waits for both. Harmless to repeat."""
         connection, self._connection = self._connection, None
         if connection is None:
             return
@@ -116,9 +116,9 @@ class Supervisor:
                     break
         pid, self._running_pid = self._running_pid, None
         if pid:
-            tree.end_session(pid, self._seen, self._grace_s)  # finds nothing if the keeper lived
+            tree.end_session(pid, self._seen, self._grace_s)  # finds nothing if the reaper lived
 
-    def _start_keeper(self) -> None:
+    def _start_reaper(self) -> None:
         ours, theirs = map(_off_standard_streams, socket.socketpair())
         ours.setblocking(True)  # whatever socket.setdefaulttimeout says
         theirs.setblocking(True)
@@ -133,7 +133,7 @@ class Supervisor:
                 start_new_session=True,
             )
         try:
-            self._keeper = psutil.Process(channel.receive(ours)[0])
+            self._reaper = psutil.Process(channel.receive(ours)[0])
         except (EOFError, psutil.Error):
             ours.close()
             last_words = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -153,12 +153,12 @@ class Supervisor:
         try:
             return channel.receive(self._connection)[0]
         except EOFError:
-            self._lose_keeper()
+            self._lose_reaper()
         except BaseException:
             self.close()  # interrupted, perhaps in the middle of a message
             raise
 
-    def _lose_keeper(self) -> NoReturn:
+    def _lose_reaper(self) -> NoReturn:
         self.close()
         self._outcome = WorkloadFailedError(
             "The process that supervised the job was killed, so the job was ended.",

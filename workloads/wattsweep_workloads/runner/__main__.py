@@ -48,9 +48,9 @@ def _serve(connection: socket.socket, spec: KernelSpec) -> None:
             if _receive(connection)[0] == Word.STOP:
                 send(connection, Word.IDLE)
                 continue
-            for mark in run_batches(cuda, batch, done, has_message):
-                send(connection, Word.MARK, *mark)
-            done = int(mark.done)
+            for event in run_batches(cuda, batch, done, has_message):
+                send(connection, Word.PROGRESS, *event)
+            done = int(event.done)
 
 
 def main() -> None:

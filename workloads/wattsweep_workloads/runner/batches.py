@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from wattsweep_core.jobs import Mark
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_workloads.device import Step
 from wattsweep_workloads.launch import in_turn
 
@@ -45,12 +45,12 @@ def make_batch(cuda: Any, step: Step, *, capturable: bool) -> Batch:
 
 def run_batches(
     cuda: Any, batch: Batch, done: int, should_stop: Callable[[], bool]
-) -> Iterator[Mark]:
+) -> Iterator[ProgressEvent]:
     """Yield the start, then the end of each batch. The GPU is idle when this ends."""
     previous = _recorded(cuda)
     previous.synchronize()
     time_s = time.monotonic()
-    yield Mark(time_s, done)
+    yield ProgressEvent(time_s, done)
     in_flight: deque[Any] = deque()
     is_stopping = False
     while True:
@@ -59,21 +59,21 @@ def run_batches(
             in_flight.append(_recorded(cuda))
         if not in_flight:
             return
-        event = in_flight.popleft()
-        event.synchronize()
+        cuda_event = in_flight.popleft()
+        cuda_event.synchronize()
         # Elapsed times are single precision, so they are summed rather than taken from the start.
-        # The GPU's timer may run a little fast, and no mark may lie in the future.
-        time_s = min(time_s + cuda.get_elapsed_time(previous, event) / 1e3, time.monotonic())
-        previous, done = event, done + batch.iterations
-        yield Mark(time_s, done)
+        # The GPU's timer may run a little fast, and no event may lie in the future.
+        time_s = min(time_s + cuda.get_elapsed_time(previous, cuda_event) / 1e3, time.monotonic())
+        previous, done = cuda_event, done + batch.iterations
+        yield ProgressEvent(time_s, done)
         is_stopping = is_stopping or should_stop()
 
 
 def _recorded(cuda: Any) -> Any:
     # Blocking: a thread that spun while it waited would take a core from the sampler.
-    event = cuda.Event(block=True)
-    event.record()
-    return event
+    cuda_event = cuda.Event(block=True)
+    cuda_event.record()
+    return cuda_event
 
 
 def _time_s(cuda: Any, launch: Step) -> float:

@@ -18,7 +18,7 @@ class Word(StrEnum):
     STOP = "stop"
     # From it.
     READY = "ready"  # after BUILD: work, seconds per batch
-    MARK = "mark"  # time, iterations done
+    PROGRESS = "progress"  # time, iterations done
     IDLE = "idle"
     SKIPPED = "skipped"  # cause, fix
     UNAVAILABLE = "unavailable"  # cause, fix

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wattsweep_agents.backends.simulated.progress import Progress
+from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import Sensors, SensorTraits
 from wattsweep_core.clock import Clock
 from wattsweep_core.errors import GpuError, NotSupportedError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.jobs import Mark
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.reading import Reading, Throttle
 
 _AMBIENT_C = 28.0
@@ -69,7 +69,7 @@ class Board:
         self._now_s = clock.now_s()
         self._sensors = Sensors(traits, self._now_s, rng)
         self._idle = self._load = idle
-        self._progress: Progress | None = None
+        self._progress: IterationCounter | None = None
         self._loaded_at_s = self._unloaded_at_s = -math.inf
         self._requested_mhz: tuple[int | None, int | None] = (None, None)
         self._delivered_mhz: tuple[int | None, int | None] = (None, None)
@@ -142,7 +142,7 @@ class Board:
             self._limit_w = limit_w
             self._operation = self._operate()
 
-    def start(self, load: Load, progress: Progress) -> None:
+    def start(self, load: Load, progress: IterationCounter) -> None:
         with self._lock:
             self._advance()
             if self._now_s - self._unloaded_at_s > _PAUSE_FORGOTTEN_S or load is not self._load:
@@ -157,10 +157,10 @@ class Board:
             self._progress, self._unloaded_at_s = None, self._now_s
             self._operation = self._operate()
 
-    def take_marks(self, progress: Progress) -> list[Mark]:
+    def take_progress(self, progress: IterationCounter) -> list[ProgressEvent]:
         with self._lock:
             self._advance()
-            return progress.take_marks()
+            return progress.take_progress()
 
     def _request(self, core_mhz: int | None, mem_mhz: int | None) -> None:
         with self._lock:

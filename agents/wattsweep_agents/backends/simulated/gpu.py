@@ -11,7 +11,7 @@ from wattsweep_agents.backends.simulated.board import Board, Heating
 from wattsweep_agents.backends.simulated.chips import CHIPS
 from wattsweep_agents.backends.simulated.job import BoardJob
 from wattsweep_agents.backends.simulated.physics import Kernel, idle
-from wattsweep_agents.backends.simulated.progress import Progress
+from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_agents.guard import InProcessGuard
 from wattsweep_core.clock import Clock, RealClock, VirtualClock
@@ -54,7 +54,7 @@ class OpenBoard:
 
 @dataclass(frozen=True)
 class SimulatedGpu:
-    """A GpuRecipe. The seed decides the noise; the board's gain error goes with its UUID."""
+    """A GpuSpec. The seed decides the noise; the board's gain error goes with its UUID."""
 
     info: GpuInfo
     chip: str
@@ -76,7 +76,7 @@ class SimulatedGpu:
 
         def make_job(spec: KernelSpec) -> BoardJob:
             work = stated_work(spec, self.info)
-            return BoardJob(board, Kernel(chip, work), Progress(), work)
+            return BoardJob(board, Kernel(chip, work), IterationCounter(), work)
 
         return OpenBoard(board, clock, make_job)
 

@@ -1,15 +1,17 @@
 """A workload on a simulated or replayed board."""
 
 from wattsweep_agents.backends.simulated.board import Board, Load
-from wattsweep_agents.backends.simulated.progress import Progress
-from wattsweep_core.jobs import Mark
+from wattsweep_agents.backends.simulated.progress import IterationCounter
+from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.work import Work
 
 
 class BoardJob:
     """A LoopingJob with no process behind it."""
 
-    def __init__(self, board: Board, load: Load, progress: Progress, work: Work | None) -> None:
+    def __init__(
+        self, board: Board, load: Load, progress: IterationCounter, work: Work | None
+    ) -> None:
         self.work = work
         self._board = board
         self._load = load
@@ -21,8 +23,8 @@ class BoardJob:
     def stop(self) -> None:
         self._board.stop()
 
-    def take_marks(self) -> list[Mark]:
-        return self._board.take_marks(self._progress)
+    def take_progress(self) -> list[ProgressEvent]:
+        return self._board.take_progress(self._progress)
 
     def process_ids(self) -> frozenset[int]:
         return frozenset()

@@ -14,11 +14,11 @@ from rich.text import Text
 from wattsweep.cli.output import console, new_table, short_uuid
 from wattsweep.cli.views.amounts import amount, rough_duration
 from wattsweep.updates import (
-    Headway,
     LiveReading,
     Note,
     OnUpdate,
     Printed,
+    Progress,
     TrialFinished,
     TrialStarted,
     Update,
@@ -78,7 +78,7 @@ class _Lines:
                 self.show_notes()
         elif isinstance(update, TrialFinished):
             self._unreported += [] if self._notes_only else update.points
-        elif isinstance(update, Headway):
+        elif isinstance(update, Progress):
             left = f", {rough_duration(update.time_left_s)} left" if update.time_left_s else ""
             for point in self._unreported:
                 sys.stderr.write(f"[{update.done}/{update.total}{left}] {_line(point)}\n")
@@ -112,7 +112,7 @@ class _Panel(_Lines):
     def __init__(self, errors: Console, as_json: bool) -> None:
         super().__init__(errors, as_json, notes_only=True)
         self._rows: dict[str, _Row] = {}
-        self._headway: Headway | None = None
+        self._headway: Progress | None = None
 
     def _show(self, update: Update) -> None:
         if isinstance(update, TrialStarted):
@@ -129,7 +129,7 @@ class _Panel(_Lines):
                     self._rows[point.gpu_uuid].doing = "done"
                 if point.status is Status.FAILED:
                     self._errors.print(_line(point), style="red", soft_wrap=True)
-        elif isinstance(update, Headway):
+        elif isinstance(update, Progress):
             self._headway = update
         elif not isinstance(update, Printed) or not (self._as_json or sys.stdout.isatty()):
             super()._show(update)

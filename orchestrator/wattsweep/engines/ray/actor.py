@@ -12,7 +12,7 @@ from wattsweep.engines.engine import BACKLOG
 from wattsweep.engines.ray.environment import give_back_environment
 from wattsweep.engines.serving import serve_in_thread
 from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_agents.meter.settling import ClockState
 from wattsweep_agents.sampling.probe import SensorProfile
@@ -30,14 +30,14 @@ _MOST_EVENTS_PER_ITEM = 8
 class AgentActor:
     """Errors of ours are returned rather than raised, so that Ray does not wrap them."""
 
-    def open(self, recipe: GpuRecipe) -> WattsweepError | None:
+    def open(self, gpu_spec: GpuSpec) -> WattsweepError | None:
         # The guard acts the moment we are gone; Ray would linger without its raylet, or on SIGTERM.
         die_with_parent()
         # Python's own `signal` refuses outside the main thread.
         ctypes.CDLL(None).signal(signal.SIGTERM, None)
         give_back_environment()
         try:
-            self._agent = Agent(recipe)
+            self._agent = Agent(gpu_spec)
         except WattsweepError as error:
             return error
         return None
@@ -48,7 +48,7 @@ class AgentActor:
         Ray's cost is by the item, so whatever has piled up meanwhile goes as one.
         """
         events: queue.Queue[Event] = queue.Queue(BACKLOG)
-        serve_in_thread(self._agent, request, [RemotePost(peer) for peer in peers], events.put)
+        serve_in_thread(self._agent, request, [RemoteGpu(peer) for peer in peers], events.put)
         while True:
             waiting = min(events.qsize(), _MOST_EVENTS_PER_ITEM)
             item = [events.get() for _ in range(max(waiting, 1))]
@@ -56,9 +56,9 @@ class AgentActor:
             if isinstance(item[-1], Finished):
                 return
 
-    def call_station(self, method: str, *arguments: Any) -> Any:
+    def call_gpu(self, method: str, *arguments: Any) -> Any:
         try:
-            return getattr(self._agent.station, method)(*arguments)
+            return getattr(self._agent.local_gpu, method)(*arguments)
         except WattsweepError as error:
             return error
 
@@ -66,15 +66,15 @@ class AgentActor:
         self._agent.cancel()
 
 
-class RemotePost:
-    """A Post in another actor on the same node."""
+class RemoteGpu:
+    """A GpuHandle in another actor on the same node."""
 
     def __init__(self, actor: Any) -> None:
         self._actor = actor
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:
-            call = self._actor.call_station.remote(method, *arguments)
+            call = self._actor.call_gpu.remote(method, *arguments)
             result = ray.get(call, timeout=_PEER_TIMEOUT_S)
         except ray.exceptions.RayError as error:
             raise AgentLostError("The agent of another GPU of this job was lost.") from error

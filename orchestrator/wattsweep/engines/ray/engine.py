@@ -10,7 +10,7 @@ from wattsweep.cluster.node import NodeReport
 from wattsweep.cluster.token import new_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.orders import BeNode, Cancel, Renew, Start, Submit, Survey
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Request
 from wattsweep_core.errors import WattsweepError
 
@@ -44,8 +44,8 @@ class RayEngine:
         self._relay.send(Survey(membership, min_nodes or 1, wait_s, recover))
         return list(self._receive())
 
-    def start(self, recipes: Sequence[GpuRecipe]) -> None:
-        self._relay.send(Start(recipes))
+    def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
+        self._relay.send(Start(gpu_specs))
         self._receive()
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:

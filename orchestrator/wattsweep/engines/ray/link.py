@@ -9,7 +9,7 @@ import ray
 
 from wattsweep.engines.engine import agent_lost
 from wattsweep.engines.ray.actor import AgentActor
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_core.errors import WattsweepError
 
@@ -26,9 +26,9 @@ Send = Callable[[Sequence[Event]], Awaitable[None]]
 class Link:
     """Every method runs in the relay's event loop."""
 
-    def __init__(self, recipe: GpuRecipe, resource: str | None) -> None:
+    def __init__(self, gpu_spec: GpuSpec, resource: str | None) -> None:
         self.actor: Any = None
-        self._recipe = recipe
+        self._gpu_spec = gpu_spec
         self._resources = {resource: 1} if resource else {}
         self._unanswered = 0
         self._streams: set[asyncio.Task[Finished]] = set()
@@ -37,7 +37,7 @@ class Link:
     async def open(self, timeout_s: float, *, may_retry: bool = True) -> None:
         actor = _ACTOR_CLASS.options(resources=self._resources).remote()
         try:
-            error = await asyncio.wait_for(actor.open.remote(self._recipe), timeout_s)
+            error = await asyncio.wait_for(actor.open.remote(self._gpu_spec), timeout_s)
         except (TimeoutError, ray.exceptions.RayError) as failure:
             # A node that was cut off may still count as alive, and then dies and rejoins.
             if may_retry and isinstance(failure, ray.exceptions.RayActorError):
@@ -45,7 +45,7 @@ class Link:
                 await self.open(timeout_s, may_retry=False)
                 return
             reason = str(failure).strip().rpartition("\n")[2] or "its node does not answer"
-            error = agent_lost(self._recipe.info, f"could not be started: {reason.rstrip('.')}")
+            error = agent_lost(self._gpu_spec.info, f"could not be started: {reason.rstrip('.')}")
         if error is not None:
             ray.kill(actor)
             raise error
@@ -55,7 +55,7 @@ class Link:
         self, request: Request, peers: Sequence["Link"], send: Send, revive: bool
     ) -> Finished:
         """Sending waits when the driver falls behind, which is what holds the agent back."""
-        info = self._recipe.info
+        info = self._gpu_spec.info
         if revive and self.actor is not None:
             # It may have died unnoticed, as the peer in a group or while it had no work.
             finished = await self.perform(request, peers, send, revive=False)
@@ -65,7 +65,7 @@ class Link:
             if revive:
                 await self.open(_REOPEN_TIMEOUT_S)
             if lost := next((link for link in (self, *peers) if link.actor is None), None):
-                raise agent_lost(lost._recipe.info, lost._loss)
+                raise agent_lost(lost._gpu_spec.info, lost._loss)
             stream = asyncio.ensure_future(self._stream(request, peers, send))
             self._streams.add(stream)
             stream.add_done_callback(self._streams.discard)
@@ -87,7 +87,7 @@ class Link:
             self._lose("stopped answering")
             return
         with suppress(ray.exceptions.RayError):
-            if await actor.call_station.remote("renew") and actor is self.actor:
+            if await actor.call_gpu.remote("renew") and actor is self.actor:
                 self._unanswered = 0
 
     async def _stream(self, request: Request, peers: Sequence["Link"], send: Send) -> Finished:
@@ -99,7 +99,7 @@ class Link:
                     await send(events[:-1])
                 return last
             await send(events)
-        raise agent_lost(self._recipe.info, "ended without an answer")
+        raise agent_lost(self._gpu_spec.info, "ended without an answer")
 
     def _lose(self, how: str) -> None:
         actor, self.actor, self._loss = self.actor, None, how

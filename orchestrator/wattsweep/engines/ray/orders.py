@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wattsweep.cluster.address import Address
-from wattsweep_agents.backends.backend import GpuRecipe
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Request
 
 
@@ -32,7 +32,7 @@ class Survey:
 class Start:
     """Start agents: on their nodes after a Survey, and otherwise in an embedded Ray."""
 
-    recipes: Sequence[GpuRecipe]
+    gpu_specs: Sequence[GpuSpec]
 
 
 @dataclass(frozen=True)

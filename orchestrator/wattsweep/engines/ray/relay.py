@@ -82,14 +82,14 @@ class Relay:
             ray.init(
                 address="local",
                 include_dashboard=False,
-                num_cpus=min(len(order.recipes), os.cpu_count() or 1),
+                num_cpus=min(len(order.gpu_specs), os.cpu_count() or 1),
                 num_gpus=0,
                 object_store_memory=OBJECT_STORE_BYTES,
                 log_to_driver=False,
             )
-        for recipe in order.recipes:
-            resource = node_resource(recipe.info.node) if self._node else None
-            self._links[recipe.info.uuid] = Link(recipe, resource)
+        for gpu_spec in order.gpu_specs:
+            resource = node_resource(gpu_spec.info.node) if self._node else None
+            self._links[gpu_spec.info.uuid] = Link(gpu_spec, resource)
         timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._links)
         for opening in [self._spawn(link.open(timeout_s)) for link in self._links.values()]:
             opening.result()

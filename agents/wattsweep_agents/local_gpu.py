@@ -1,0 +1,146 @@
+"""One GPU's sampler and guard. The leader of a group drives the others' through `GpuHandle`."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.meter.settling import ClockState, ClockSwitch
+from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
+from wattsweep_agents.sampling.sampler import Sampler, SteppedClock, ThreadedClock
+from wattsweep_agents.sampling.trace import Trace
+from wattsweep_agents.tenants import Processes, active_processes, list_processes
+from wattsweep_core.clock import VirtualClock
+from wattsweep_core.device import Guard
+from wattsweep_core.errors import GpuError
+from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.setting import AS_FOUND, Setting
+
+_LIMIT_TOLERANCE_W = 1.0
+_LONGEST_STALL_S = 2.0
+_STALL_POLL_S = 0.005
+
+_Result = TypeVar("_Result")
+
+
+class GpuHandle(Protocol):
+    """A LocalGpu, here or in another process of the same machine."""
+
+    def describe(self) -> tuple[GpuInfo, SensorProfile]: ...
+
+    def apply(self, setting: Setting) -> bool: ...
+
+    def begin_trace(self, sharp: bool) -> None: ...
+
+    def clock_state(self) -> ClockState: ...
+
+    def take_trace(self) -> Trace: ...
+
+    def check_lease(self) -> None: ...
+
+    def check_sampler(self) -> None: ...
+
+    def processes(self, fresh: bool) -> Processes: ...
+
+    def idle_residents(self) -> frozenset[int]: ...
+
+
+class LocalGpu:
+    def __init__(self, gpu: OpenGpu, info: GpuInfo) -> None:
+        self._info = info
+        self._gpu = gpu
+        self._guard: Guard | None = None
+        self._calls: set[object] = set()  # a token for each call to the driver that is under way
+        self._pending: set[object] = set()  # what was under way at the last renewal
+        self._switch = ClockSwitch(info)
+        self._profile = probe_sensors(gpu.reader, gpu.clock)
+        self._residents: frozenset[int] = frozenset()
+        self._sampler = Sampler(gpu.reader, gpu.clock, self._profile)
+        self.clock = (
+            SteppedClock(self._sampler, gpu.clock)
+            if isinstance(gpu.clock, VirtualClock)
+            else ThreadedClock(self._sampler)
+        )
+
+    def describe(self) -> tuple[GpuInfo, SensorProfile]:
+        return self._info, self._profile
+
+    def acquire(self, owner: str, lease_s: float) -> None:
+        self.release()
+        self._guard = self._gpu.open_guard(owner, lease_s)
+
+    def renew(self) -> bool:
+        """False, and the lease is left to run out, while a call to the driver is hanging."""
+        # A sampler whose next step is still the same one, and overdue, is stuck in it.
+        due_s = self._sampler.due_s
+        is_overdue = isinstance(self.clock, ThreadedClock) and due_s < self.clock.now_s()
+        pending = {*self._calls, *[due_s] * is_overdue}
+        hanging, self._pending = pending & self._pending, pending
+        if not hanging and (guard := self._guard) is not None:
+            guard.renew()
+        return not hanging
+
+    def release(self) -> None:
+        guard, self._guard = self._guard, None
+        if guard is not None:
+            self._switch.begin(AS_FOUND, self.clock.now_s())
+            guard.close()
+
+    def apply(self, setting: Setting) -> bool:
+        """False if the power limit, the one knob that can be read back, did not follow."""
+        if self._guard is None:
+            if setting != AS_FOUND:
+                raise GpuError(f"{self._info.label} is only being observed.")
+            return True
+        self._guard.apply(setting)
+        self._switch.begin(setting, self.clock.now_s())
+        if setting.power_limit_w is None:
+            return True
+        limit_w = self._watched(self._gpu.reader.power_limit_w)
+        return limit_w is None or abs(limit_w - setting.power_limit_w) <= _LIMIT_TOLERANCE_W
+
+    def clock_state(self) -> ClockState:
+        if not self._switch.state.arrived:
+            before_s = self.clock.now_s()
+            self._switch.observe(self._watched(self._gpu.reader.read), before_s)
+        return self._switch.state
+
+    def begin_trace(self, sharp: bool) -> None:
+        """Forget what came before."""
+        self._sampler.sharpen(sharp)
+        self._sampler.take_trace()
+
+    def take_trace(self) -> Trace:
+        return self._sampler.take_trace()
+
+    def check_lease(self) -> None:
+        if self._guard is not None:
+            self._guard.check()
+
+    def check_sampler(self) -> None:
+        """Waits for a read that is overdue. If that hangs for good, `renew` gives us up."""
+        due_s = self._sampler.due_s
+        while self._sampler.due_s == due_s < self.clock.now_s():
+            self.clock.sleep(_STALL_POLL_S)
+        if (stall_s := self.clock.now_s() - due_s) > _LONGEST_STALL_S:
+            raise GpuError(f"The sensors of {self._info.label} were silent for {stall_s:.0f} s.")
+
+    def processes(self, fresh: bool) -> Processes:
+        if fresh:
+            return self._watched(lambda: list_processes(self._gpu.reader, self.clock))
+        return self._sampler.processes
+
+    def find_tenants(self) -> frozenset[int]:
+        """Those who use the GPU while no job of ours is on it. The others become residents."""
+        tenants = self._watched(lambda: active_processes(self._gpu.reader, self.clock))
+        self._residents = self._sampler.processes.listed - tenants
+        return tenants
+
+    def idle_residents(self) -> frozenset[int]:
+        return self._residents
+
+    def _watched(self, call: Callable[[], _Result]) -> _Result:
+        self._calls.add(token := object())
+        try:
+            return call()
+        finally:
+            self._calls.discard(token)

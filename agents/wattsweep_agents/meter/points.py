@@ -1,0 +1,109 @@
+"""Fills a point in from a measurement, and checks that it ran at the clocks that it names."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from wattsweep_agents.meter.conditions import conditions_during
+from wattsweep_agents.meter.flagging import LASTING_SLOWDOWNS, flags_for, utilization_is_stuck
+from wattsweep_agents.meter.measurement import Measurement, TrialMeasurement
+from wattsweep_agents.meter.settling import CORE_ROUNDING_MHZ, ClockState, top_core_mhz
+from wattsweep_agents.sampling.probe import SensorProfile
+from wattsweep_agents.sampling.trace import Trace
+from wattsweep_core.flags import Flag
+from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.point import Point, Status
+
+# A shorter command may fall between two samples.
+_LONGEST_UNSEEN_S = 1.0
+_LONGEST_UNSEEN_READS = 200  # where a slow driver makes the samples sparse
+
+
+def measured_point(
+    gpu: GpuInfo,
+    profile: SensorProfile,
+    blank: Point,
+    measurement: Measurement,
+    outcome: TrialMeasurement,
+    trace: Trace,
+    precision: float,
+    further_flags: Iterable[Flag],
+) -> Point:
+    longest_unseen_s = max(_LONGEST_UNSEEN_S, _LONGEST_UNSEEN_READS * (profile.read_cost_s or 0.0))
+    is_unseen = not len(trace.during(measurement.spans_s).samples)
+    if is_unseen and measurement.window_s > longest_unseen_s:
+        reason = "The sensors gave no sample while it ran. Run `wattsweep doctor`."
+        return replace(blank, status=Status.FAILED, reason=reason)
+    conditions = conditions_during(trace, measurement.spans_s)
+    if utilization_is_stuck(gpu, measurement, conditions):
+        conditions = replace(conditions, utilization=None, mem_utilization=None)
+    flags = set(flags_for(gpu, blank.setting, measurement, conditions, outcome, precision))
+    flags.update(further_flags)
+    figures: dict[str, Any] = {}
+    for name, estimate in (
+        ("time_s", measurement.time),
+        ("power_w", measurement.power),
+        ("energy_j", measurement.energy),
+    ):
+        if estimate is not None:
+            figures |= {name: estimate.value}
+            figures |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    integrated = measurement.integrated_power if measurement.from_counter else measurement.power
+    return replace(
+        blank,
+        **figures,
+        achieved_core_mhz=conditions.core_mhz,
+        achieved_mem_mhz=conditions.mem_mhz,
+        iterations=float(measurement.batches.work.sum()),
+        temperature_c=conditions.temperature_c,
+        flags=tuple(flag for flag in Flag if flag in flags),
+        per=outcome.per,
+        stop_reason=outcome.stop_reason.value,
+        counter_power_w=figures.get("power_w") if measurement.from_counter else None,
+        integrated_power_w=integrated.value if integrated else None,
+        enforced_power_limit_w=conditions.enforced_power_limit_w,
+        utilization=conditions.utilization,
+        mem_utilization=conditions.mem_utilization,
+        throttle_reasons=conditions.throttle_reasons,
+        missed_reads=trace.missed_reads,
+        window_s=measurement.window_s,
+    )
+
+
+_DEPARTURE = 0.03
+_LOWEST_BOOST_SHARE = 0.9  # of the top clock
+
+
+class DefaultClocks:
+    """The core clock of each workload's first default on each GPU."""
+
+    def __init__(self) -> None:
+        self._first_mhz: dict[tuple[str, str | None], float] = {}
+
+    def remember(self, point: Point) -> None:
+        if point.is_default and point.usable and point.achieved_core_mhz:
+            self._first_mhz.setdefault((point.workload, point.gpu_uuid), point.achieved_core_mhz)
+
+    def departs(self, point: Point) -> bool:
+        """Whether a default ran at another clock than the first did, for no stated reason."""
+        first_mhz = self._first_mhz.get((point.workload, point.gpu_uuid))
+        if not (point.is_default and first_mhz and point.achieved_core_mhz):
+            return False
+        is_explained = (point.throttle_reasons or 0) & LASTING_SLOWDOWNS
+        return abs(point.achieved_core_mhz / first_mhz - 1) > _DEPARTURE and not is_explained
+
+    def kept_old_clocks(self, gpu: GpuInfo, point: Point, clocks: ClockState) -> bool:
+        """Whether the GPU never left the setting before this one."""
+        if clocks.arrived:
+            return False
+        if point.achieved_core_mhz is None:
+            return True
+        old_mhz = clocks.left.core_mhz
+        if old_mhz is None or abs(point.achieved_core_mhz - old_mhz) > CORE_ROUNDING_MHZ:
+            return False
+        if point.core_mhz is not None:
+            return abs(point.core_mhz - old_mhz) > CORE_ROUNDING_MHZ
+        # An unlocked GPU may happen to run at the clock that it was locked at.
+        if (point.workload, point.gpu_uuid) in self._first_mhz:
+            return self.departs(point)
+        return old_mhz < _LOWEST_BOOST_SHARE * top_core_mhz(gpu)

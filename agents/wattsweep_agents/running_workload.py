@@ -1,0 +1,118 @@
+"""A job that stays on its GPUs from one trial to the next, and the way it is measured."""
+
+import random
+from collections.abc import Sequence, Set
+
+from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.local_gpu import GpuHandle
+from wattsweep_agents.meter.executions import ExecutionMeter, StepsAppearedError
+from wattsweep_agents.meter.measurement import MeterInput, StopReason, TrialMeasurement
+from wattsweep_agents.meter.presets import MeterConfig
+from wattsweep_agents.meter.steady import JobEndedError, SteadyMeter
+from wattsweep_agents.tenants import Processes, TenantWatch
+from wattsweep_core.errors import WorkloadFailedError
+from wattsweep_core.jobs import CommandJob, LoopingJob
+from wattsweep_core.specs import ServerSpec, WorkloadSpec
+from wattsweep_core.work import Work
+
+
+class RunningWorkload:
+    def __init__(self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle]) -> None:
+        self.spec = spec
+        attached = isinstance(spec, ServerSpec)
+        self._watches = [
+            TenantWatch(handle.processes(True).listed, handle.idle_residents(), attached=attached)
+            for handle in handles
+        ]
+        self._job = gpu.open_job(spec, [handle.describe()[0].uuid for handle in handles])
+        self._command = self._job if isinstance(self._job, CommandJob) else None
+        self._in_steps: bool | None = None  # unknown until the command has first run
+        self._running = False
+        self._usual_s: float | None = None  # the longest that an execution has taken
+
+    @property
+    def work(self) -> Work | None:
+        return self._job.work if isinstance(self._job, LoopingJob) else None
+
+    @property
+    def can_be_measured_again(self) -> bool:
+        return self._running or not getattr(self.spec, "runs_once", False)
+
+    def measure(
+        self, monitor: MeterInput, config: MeterConfig, rng: random.Random
+    ) -> TrialMeasurement:
+        command = self._command
+        if command is None:
+            per = self.spec.metric if isinstance(self.spec, ServerSpec) else "iteration"
+            return SteadyMeter(monitor, self._job, config, rng, per).measure()
+        if self._in_steps:
+            return self._measure_steps(command, monitor, config, rng)
+        first_ever, self._in_steps = self._in_steps is None, False
+        try:
+            meter = ExecutionMeter(monitor, command, config, rng)
+            outcome = meter.measure(first_ever=first_ever, usual_s=self._usual_s)
+            if not getattr(self.spec, "timeout_s", None) and (time := outcome.measurements[0].time):
+                self._usual_s = max(self._usual_s or 0.0, time.value)
+        except StepsAppearedError:
+            self._running = True
+            try:
+                outcome = self._steps_of_this_launch(
+                    command, monitor, config, rng, starting_up=True
+                )
+                self._in_steps = True
+            except JobEndedError:
+                # Too short for even one point, so whole executions serve better.
+                outcome = ExecutionMeter(monitor, command, config, rng).measure(first_ever=False)
+        return outcome
+
+    def run_to_end(self, monitor: MeterInput) -> None:
+        while self._running and self._command is not None and self._command.poll() is None:
+            self._command.take_progress()
+            monitor.wait(0.1)
+
+    def take_output(self) -> str:
+        return self._command.take_output() if self._command else ""
+
+    def tenants(self, position: int, on_gpu: Processes, now_s: float) -> Set[int]:
+        return self._watches[position].tenants(on_gpu, self._job.process_ids, now_s)
+
+    def is_unsure_of_tenants(self, position: int) -> bool:
+        return self._watches[position].is_unsure
+
+    def close(self) -> None:
+        self._job.close()
+
+    def _measure_steps(
+        self, command: CommandJob, monitor: MeterInput, config: MeterConfig, rng: random.Random
+    ) -> TrialMeasurement:
+        """A command that has ended is launched again."""
+        if self._running:
+            try:
+                return self._steps_of_this_launch(command, monitor, config, rng, starting_up=False)
+            except JobEndedError:
+                pass
+        command.launch()
+        self._running = True
+        try:
+            return self._steps_of_this_launch(command, monitor, config, rng, starting_up=True)
+        except JobEndedError:
+            raise WorkloadFailedError(
+                f"{self.spec.name} ended before enough of its steps had been measured.",
+                "Let it run for more steps, or use --preset quick.",
+            ) from None
+
+    def _steps_of_this_launch(
+        self,
+        command: CommandJob,
+        monitor: MeterInput,
+        config: MeterConfig,
+        rng: random.Random,
+        *,
+        starting_up: bool,
+    ) -> TrialMeasurement:
+        self._running = False
+        outcome = SteadyMeter(monitor, command, config, rng, "step").measure(
+            starting_up=starting_up
+        )
+        self._running = outcome.stop_reason is not StopReason.JOB_ENDED
+        return outcome

@@ -1,0 +1,1 @@
+"""The coordinator: hands trials to agents, and stores what comes back."""

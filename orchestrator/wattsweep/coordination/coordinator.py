@@ -1,0 +1,270 @@
+"""Keeps every group of GPUs busy, and decides what a fault costs."""
+
+import time
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from wattsweep.coordination.recorder import Recorder
+from wattsweep.coordination.schedule import Dropped, Schedule, SharingSchedule, TrialRequest
+from wattsweep.coordination.session import Session
+from wattsweep.plans.fleet import GpuGroup
+from wattsweep.plans.resolve import ResolvedPlan
+from wattsweep.updates import GpuReleased, Note, Progress, TrialStarted
+from wattsweep_agents.messages import Finished, FinishJob, Release, Request, Samples, Trial
+from wattsweep_agents.meter.presets import MeterConfig
+from wattsweep_core.errors import (
+    AgentLostError,
+    GpuBusyError,
+    GpuLostError,
+    LeaseExpiredError,
+    NoPermissionError,
+    RestoreError,
+    WattsweepError,
+    WorkloadFailedError,
+)
+from wattsweep_core.point import Status
+from wattsweep_core.schema import points_to_batch
+from wattsweep_core.setting import Setting
+
+
+@dataclass(eq=False)
+class GroupState:
+    group: GpuGroup
+    request: TrialRequest | None = None
+    trial: Trial | None = None
+    trials_begun: int = 0
+    faults_in_a_row: int = 0
+    retired: bool = False
+    # The agents whose answers it waits for, and the first error among them.
+    awaited: set[str] = field(default_factory=set)
+    error: WattsweepError | None = None
+
+    def unmeasured(self, trial: Trial, status: Status, reason: str) -> pa.RecordBatch:
+        """The rows of a trial that gave no figures."""
+        blanks = (trial.blank_point(gpu) for gpu in self.group.gpus)
+        return points_to_batch([replace(blank, status=status, reason=reason) for blank in blanks])
+
+
+_FAULTS_TO_SET_ASIDE = 3
+_TRIES_AFTER_LOSS = 4  # one more than a group gets, so that another group has a go
+_TRIES_AFTER_FAILURE = 2
+_BATCHES_PER_S = 200  # from all agents together; the more agents, the larger their batches
+_FATAL_TO_A_GROUP = (GpuBusyError, GpuLostError, NoPermissionError, RestoreError)
+_POLL_S = 0.5
+_MOST_EVENTS_AT_ONCE = 512
+
+
+class Coordinator:
+    """With `once_only`, a job is never run a second time, nor ended because its lease ran out."""
+
+    def __init__(
+        self,
+        resolved: ResolvedPlan,
+        session: Session,
+        schedule: Schedule,
+        recorder: Recorder,
+        config: MeterConfig,
+        *,
+        once_only: bool = False,
+    ) -> None:
+        self.child_exit_code: int | None = None
+        self._resolved, self._session, self._schedule = resolved, session, schedule
+        self._recorder, self._config, self._once_only = recorder, config, once_only
+        self._states = {group: GroupState(group) for group in resolved.groups}
+        self._by_gpu = {uuid: s for s in self._states.values() for uuid in s.group.uuids}
+        self._idle = dict.fromkeys(self._states.values())  # a set that keeps its request
+        self._sharing = (
+            schedule if isinstance(schedule, SharingSchedule) and not once_only else None
+        )
+        self._done = self._under_way = self._measured = 0
+        self._tries: Counter[object] = Counter()
+        self._began_s = time.monotonic()
+
+    def run(self) -> None:
+        self._offer_work()
+        self._report()
+        self._pump()
+
+    def finish_job(self, group: GpuGroup, setting: Setting) -> None:
+        """Let the group's command run to its end under `setting`."""
+        state = self._states[group]
+        if not state.retired:
+            state.awaited = {group.uuids[0]}
+            self._session.submit(group.uuids, FinishJob(setting))
+            self._pump()
+
+    def _pump(self) -> None:
+        while self._session.busy:
+            if not (finished := self._gather()):
+                continue
+            states = [self._by_gpu[event.gpu_uuid] for event in finished]
+            outcomes = [(s, self._on_finished(s, e)) for s, e in zip(states, finished, strict=True)]
+            self._store([(state, rows) for state, rows in outcomes if rows is not None])
+            for state in states:
+                self._advance(state)
+            while self._sharing and self._sharing.has_moved_work():
+                self._offer_work()
+            self._report()
+
+    def _gather(self) -> list[Finished]:
+        """Pass on what has arrived. The further behind we are, the more is settled in one go."""
+        finished = []
+        for count in range(_MOST_EVENTS_AT_ONCE):
+            event = self._session.engine.next_event(0.0 if count else _POLL_S)
+            if event is None:
+                break
+            if isinstance(event, Finished):
+                self._session.busy.discard(event.gpu_uuid)
+                finished.append(event)
+            elif isinstance(event, Samples):
+                self._recorder.add_samples(event)
+            else:
+                self._recorder(event)
+            if not self._session.busy:
+                break
+        return finished
+
+    def _offer_work(self) -> None:
+        idle, self._idle = self._idle, {}
+        for state in idle:
+            self._advance(state)
+
+    def _advance(self, state: GroupState) -> None:
+        if state.awaited or state.retired:
+            return
+        state.request = state.request or self._schedule.ask(state.group)
+        if (request := state.request) is None:
+            self._idle[state] = None
+        else:
+            state.trial = self._new_trial(state, request)
+            state.awaited = {state.group.uuids[0]}
+            self._under_way += 1
+            self._recorder(TrialStarted(state.group.gpus, request.workload.name, request.setting))
+            self._session.submit(state.group.uuids, state.trial)
+
+    def _new_trial(self, state: GroupState, request: TrialRequest) -> Trial:
+        state.trials_begun += 1
+        trial_id = f"{self._recorder.trial_prefix}c{state.group.number}-t{state.trials_begun:05d}"
+        return Trial(
+            trial_id,
+            request.workload,
+            request.setting,
+            self._config,
+            seed=zlib.crc32(f"{self._resolved.seed} {trial_id}".encode()),
+            is_default=request.is_default,
+            phase=request.phase,
+            started_at=datetime.now(UTC),
+            send_every_s=max(0.5, len(self._resolved.gpu_specs) / _BATCHES_PER_S),
+            must_be_free=self._session.must_be_free,
+            forced=self._resolved.plan.force,
+            outlives_lease=self._once_only,
+        )
+
+    def _on_finished(self, state: GroupState, event: Finished) -> pa.RecordBatch | None:
+        """The rows to store for the state's request, if that is now done with."""
+        state.awaited.discard(event.gpu_uuid)
+        state.error = state.error or event.error
+        if state.awaited:
+            return None
+        error, state.error = state.error, None
+        trial, state.trial = state.trial, None
+        self._under_way -= trial is not None
+        if state.retired:
+            if isinstance(error, RestoreError):
+                self._session.unrestored.append(error)
+        elif trial is None and isinstance(error, WorkloadFailedError):  # after `finish_job`
+            self.child_exit_code = error.child_exit_code or self.child_exit_code
+            self._recorder(Note(error.cause))
+        elif error is not None:
+            self._on_fault(state, trial, error)
+        elif (rows := event.batch()) is not None:
+            state.faults_in_a_row = 0
+            has_failed = rows.column("status")[0].as_py() == Status.FAILED
+            if has_failed and self._takes_back(state, is_loss=False):
+                self._recorder(Note(f"{rows.column('reason')[0]} It is tried once more."))
+                return None
+            self.child_exit_code = event.child_exit_code or self.child_exit_code
+            self._measured += 1
+            return rows
+        return None
+
+    def _on_fault(self, state: GroupState, trial: Trial | None, error: WattsweepError) -> None:
+        state.faults_in_a_row += 1
+        if trial is None or self._once_only or isinstance(error, _FATAL_TO_A_GROUP):
+            self._retire(state, error)
+            return
+        is_loss = isinstance(error, LeaseExpiredError | AgentLostError)
+        if not self._takes_back(state, is_loss=is_loss):
+            self._store([(state, state.unmeasured(trial, Status.FAILED, str(error)))])
+        if state.faults_in_a_row >= _FAULTS_TO_SET_ASIDE:
+            self._retire(state, error)
+        elif is_loss:
+            self._recorder(Note(f"{error.cause} The point in flight is discarded."))
+            self._ask_each(state, self._session.revival)
+
+    def _takes_back(self, state: GroupState, *, is_loss: bool) -> bool:
+        """Whether the request gets another try. Unbounded, one could bring down group after group."""
+        request = state.request
+        assert request is not None
+        key = (self._point_of(state.group, request), is_loss)
+        self._tries[key] += 1
+        most = _TRIES_AFTER_LOSS if is_loss else _TRIES_AFTER_FAILURE if self._sharing else 1
+        if self._tries[key] >= most:
+            return False
+        # Later rather than now, so that faults in a row tell a bad GPU from a bad point.
+        if self._sharing:
+            self._sharing.defer(state.group, request)
+            state.request = None
+        return True
+
+    def _point_of(self, group: GpuGroup, request: TrialRequest) -> object:
+        is_own = request.is_default or self._resolved.plan.each_gpu
+        return request.workload.name, request.setting, group if is_own else group.gpus[0].model
+
+    def _store(self, outcomes: Sequence[tuple[GroupState, pa.RecordBatch]]) -> None:
+        trials = self._recorder.add_trials([rows for _, rows in outcomes])
+        self._done += len(trials)
+        for (state, _), points in zip(outcomes, trials, strict=True):
+            assert state.request is not None
+            self._schedule.tell(state.group, state.request, points)
+            for is_loss in (False, True) if self._tries else ():  # a default comes round again
+                del self._tries[self._point_of(state.group, state.request), is_loss]
+            state.request = None
+
+    def _retire(self, state: GroupState, error: WattsweepError) -> None:
+        state.retired, self._recorder.is_whole = True, False
+        if isinstance(error, RestoreError):
+            self._session.unrestored.append(error)
+        self.child_exit_code = getattr(error, "child_exit_code", None) or self.child_exit_code
+        indices = ", ".join(str(gpu.index) for gpu in state.group.gpus)
+        self._recorder(Note(f"GPU {indices} on {state.group.gpus[0].node} is set aside. {error}"))
+        self._schedule.retire(state.group, state.request, str(error))
+        state.request = None
+        self._ask_each(state, Release())
+        for uuid in state.group.uuids:
+            self._recorder(GpuReleased(uuid))
+
+    def _ask_each(self, state: GroupState, request: Request) -> None:
+        state.awaited = set(state.group.uuids)
+        for uuid in state.group.uuids:
+            self._session.submit((uuid,), request)
+
+    def _report(self) -> None:
+        dropped = self._schedule.take_dropped()
+        self._done += len(dropped)
+        for start in range(0, len(dropped), _MOST_EVENTS_AT_ONCE):
+            self._recorder.add_trials(
+                [self._rows_of(drop) for drop in dropped[start : start + _MOST_EVENTS_AT_ONCE]]
+            )
+        left = self._schedule.trials_left + self._under_way
+        pace_s = (time.monotonic() - self._began_s) / self._measured if self._measured else None
+        self._recorder(Progress(self._done, self._done + left, pace_s and pace_s * left))
+
+    def _rows_of(self, drop: Dropped) -> pa.RecordBatch:
+        state = self._states[drop.group]
+        return state.unmeasured(self._new_trial(state, drop.request), drop.status, drop.reason)

@@ -1,0 +1,129 @@
+"""Where a run's results go: into its folder, if it has one, and to whoever is watching."""
+
+import platform
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from importlib import metadata
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wattsweep.plans.resolve import ResolvedPlan
+from wattsweep.plans.stored import store_plan
+from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update
+from wattsweep_agents.messages import Samples
+from wattsweep_core.errors import InputError
+from wattsweep_core.plain import to_plain
+from wattsweep_core.point import Point, Status
+from wattsweep_core.schema import points_from_arrow
+from wattsweep_core.store.manifest import Manifest, RunState
+from wattsweep_core.store.reader import Run
+from wattsweep_core.store.writer import RunWriter
+from wattsweep_core.version import VERSION
+
+_LIBRARIES = ("nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x", "ray", "pyarrow", "numpy")
+
+
+def new_run_path(kind: str) -> Path:
+    """For a run without --out: runs/KIND-DATE-TIME."""
+    stem = f"{kind}-{datetime.now():%Y%m%d-%H%M%S}"
+    paths = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+class Recorder:
+    """Call it with updates: it passes them on, and keeps the notes for the manifest."""
+
+    def __init__(
+        self,
+        kind: str,
+        folder: Path | None,
+        on_update: OnUpdate,
+        *,
+        earlier: Run | None = None,
+        may_rename: bool = False,
+    ) -> None:
+        self.watchers = [on_update]
+        self._earlier, self._may_rename = earlier, may_rename
+        self.folder = folder
+        self.statuses: Counter[Status] = Counter()
+        self.is_whole = True  # no GPU was set aside, and no point failed
+        self._kind = kind
+        # Trial ids differ from all before the resumption, even from those that left only samples.
+        self.trial_prefix = f"r{earlier.manifest.resumes + 1}-" if earlier else ""
+        self._notes: list[str] = []
+        self._writer: RunWriter | None = None
+
+    def __call__(self, update: Update) -> None:
+        if isinstance(update, Note):
+            self._notes.append(update.text)
+        for watcher in self.watchers:
+            watcher(update)
+
+    def begin(self, resolved: ResolvedPlan, plan_extras: Mapping[str, Any]) -> None:
+        if self.folder is None:
+            return
+        notes, self._notes = self._notes, []
+        if self._earlier is None:
+            plan = {**store_plan(resolved), **to_plain(plan_extras)}
+            gpus = tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs)
+            manifest = Manifest(self._kind, plan, resolved.seed, gpus, _versions(), tuple(notes))
+            while self._writer is None:
+                try:
+                    self._writer = RunWriter(self.folder, manifest)
+                except InputError:
+                    if not (self._may_rename and self.folder.exists()):
+                        raise
+                    self.folder = new_run_path(self._kind)  # another run began in the same second
+            return
+        # What failed or was skipped is tried again, and so must not stay beside its successor.
+        table, manifest = self._earlier.table, self._earlier.manifest
+        kept = table.filter(pc.field("status") == Status.OK.value)
+        notes.append(f"Resumed with {len(kept)} rows; {len(table) - len(kept)} were tried again.")
+        manifest = replace(
+            manifest,
+            state=RunState.RUNNING,
+            notes=tuple(dict.fromkeys([*manifest.notes, *notes])),
+            resumes=manifest.resumes + 1,
+        )
+        self._writer = RunWriter(self.folder, manifest, kept_points=kept)
+
+    def add_samples(self, samples: Samples) -> None:
+        if self._writer:
+            self._writer.append_samples(samples.ipc)
+        self(LiveReading(samples.gpu_uuid, samples.latest, samples.energy_counter_j))
+
+    def add_trials(self, batches: Sequence[pa.RecordBatch]) -> list[Sequence[Point]]:
+        """Each batch is one trial's rows. They go to disk together, for the price of one sync."""
+        if not batches:
+            return []
+        together = pa.concat_batches(batches)
+        if self._writer:
+            self._writer.append_points(together)
+        points = points_from_arrow(together)
+        self.statuses.update(point.status for point in points)
+        self.is_whole &= not self.statuses[Status.FAILED]
+        rows = iter(points)
+        trials: list[Sequence[Point]] = [list(islice(rows, len(batch))) for batch in batches]
+        for trial in trials:
+            self(TrialFinished(trial))
+        return trials
+
+    def finish(self, *, reached_the_end: bool) -> None:
+        if self._writer:
+            complete = reached_the_end and self.is_whole
+            self._writer.finish(RunState.COMPLETE if complete else RunState.PARTIAL, self._notes)
+
+
+def _versions() -> dict[str, str]:
+    versions = {"wattsweep": VERSION, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -1,0 +1,153 @@
+"""A run's hold on its agents: their start, their leases, and their release whatever happens."""
+
+import math
+import shlex
+import sys
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from wattsweep.engines.engine import Engine, open_engine
+from wattsweep.plans.resolve import Pool, ResolvedPlan
+from wattsweep_agents.messages import Acquire, Finished, Inspect, Release, Request
+from wattsweep_core.errors import RestoreError, WattsweepError
+from wattsweep_core.setting import Setting
+from wattsweep_core.specs import ServerSpec
+
+_RENEWALS_PER_LEASE = 5
+_LONGEST_RENEWAL_PERIOD_S = 5.0
+_SHORTEST_PATIENCE_S = 8.0
+_RELEASE_TIMEOUT_S = 40.0
+_POLL_S = 0.2
+
+
+class Session:
+    """Inside the `with` block every agent is ready, and every check has passed."""
+
+    def __init__(self, resolved: ResolvedPlan, usual_engine: str) -> None:
+        self._resolved = resolved
+        plan = resolved.plan
+        grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
+        self.changes_gpus = any(grid.settings or grid.default.knobs for grid in grids)
+        self._attached = attached = isinstance(resolved.workloads[0], ServerSpec)
+        self.must_be_free = self.changes_gpus and not (plan.force or attached)
+        program = (
+            "wattsweep" if sys.argv[0].endswith(("__main__.py", "-c")) else Path(sys.argv[0]).name
+        )
+        self._acquire = Acquire(shlex.join([program, *sys.argv[1:]])[:200], plan.lease)
+        # What gets an agent that lost its lease, or a new one in its place, ready again.
+        self.revival: Request = self._acquire if self.changes_gpus else Inspect((), False)
+        self.busy: set[str] = set()  # agents with a request under way
+        self.unrestored: list[RestoreError] = []
+        self.notes: dict[str, None] = {}  # from the agents, each once
+        self._started = False
+        self._ended = threading.Event()
+        self.engine: Engine = resolved.cluster or open_engine(plan.engine or usual_engine)
+
+    def __enter__(self) -> Self:
+        try:
+            self._begin()
+        except BaseException:
+            self._end()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._end()
+
+    def submit(self, gpu_uuids: tuple[str, ...], request: Request) -> None:
+        self.busy.add(gpu_uuids[0])
+        self.engine.submit(gpu_uuids, request)
+
+    def _begin(self) -> None:
+        resolved = self._resolved
+        self.engine.start(resolved.gpu_specs)
+        self._started = True
+        threading.Thread(target=self._renew, name="leases", daemon=True).start()
+        if self.changes_gpus:
+            self._require({gpu_spec.info.uuid: self._acquire for gpu_spec in resolved.gpu_specs})
+        # One of each kind is enough to show that the kind can run.
+        kinds = tuple(
+            {(type(s), bool(getattr(s, "file_text", None))): s for s in resolved.workloads}.values()
+        )
+        leaders = {group.uuids[0] for group in resolved.groups}
+        self._require(
+            {
+                gpu_spec.info.uuid: Inspect(
+                    kinds if gpu_spec.info.uuid in leaders else (),
+                    self.must_be_free,
+                    finds_tenants=not self._attached,
+                )
+                for gpu_spec in resolved.gpu_specs
+            }
+        )
+        # Only once no GPU has an objection is any of them touched.
+        preflight_settings: dict[str, Request] = {}
+        for pool in resolved.pools if self.changes_gpus else ():
+            preflight = Inspect((), False, _one_for_each_set_of_knobs(pool))
+            preflight_settings |= {uuid: preflight for group in pool.groups for uuid in group.uuids}
+        self._require(preflight_settings)
+
+    def _require(self, requests: Mapping[str, Request]) -> None:
+        for uuid, request in requests.items():
+            self.submit((uuid,), request)
+        for error in self._drain(float("inf")):
+            raise error
+
+    def _drain(self, timeout_s: float) -> list[WattsweepError]:
+        """Wait for every request under way, and return their errors."""
+        errors = []
+        deadline_s = time.monotonic() + timeout_s
+        while self.busy and time.monotonic() < deadline_s:
+            if isinstance(event := self.engine.next_event(_POLL_S), Finished):
+                self.busy.discard(event.gpu_uuid)
+                if event.error:
+                    errors.append(event.error)
+                if event.note:
+                    self.notes[event.note] = None
+        return errors
+
+    def _renew(self) -> None:
+        lease_s = self._resolved.plan.lease
+        period_s = min(lease_s / _RENEWALS_PER_LEASE, _LONGEST_RENEWAL_PERIOD_S)
+        # An agent is given up only once its lease must have run out.
+        patience = math.ceil(max(1.2 * lease_s, _SHORTEST_PATIENCE_S) / period_s)
+        while not self._ended.wait(period_s):
+            self.engine.renew(patience)
+
+    def _end(self) -> None:
+        """If this is cut short too, the leases run out and the guards do the same."""
+        errors: Iterable[WattsweepError] = ()
+        try:
+            with suppress(WattsweepError):
+                errors = self._release() if self._started else ()
+        finally:
+            self._ended.set()
+            self.engine.close()
+        self.unrestored += [error for error in errors if isinstance(error, RestoreError)]
+        if self.unrestored:
+            causes = dict.fromkeys(failure.cause for failure in self.unrestored)
+            raise RestoreError(" ".join(causes), self.unrestored[0].fix)
+
+    def _release(self) -> list[WattsweepError]:
+        self.engine.cancel()
+        errors = self._drain(_RELEASE_TIMEOUT_S / 8)
+        for gpu_spec in self._resolved.gpu_specs:
+            self.submit((gpu_spec.info.uuid,), Release())
+        grace_s = max(getattr(spec, "grace_s", None) or 0.0 for spec in self._resolved.workloads)
+        return errors + self._drain(_RELEASE_TIMEOUT_S + grace_s)
+
+
+def _one_for_each_set_of_knobs(pool: Pool) -> tuple[Setting, ...]:
+    """The lowest: the highest may be what the GPU has already, and then no setter is called."""
+    grid = next(iter(pool.grids.values()))
+    return tuple({setting.knobs: setting for setting in reversed(grid.settings)}.values())

@@ -1,1 +1,0 @@
-"""The driver: hands trials to agents, and stores what comes back."""

@@ -1,0 +1,54 @@
+"""The end of a job that does the user's real work."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+from tests.orchestrator.coordination.scripted import ScriptedEngine
+from wattsweep.coordination import session
+from wattsweep.coordination.execute import coordinating
+from wattsweep.coordination.grid_schedule import GridSchedule
+from wattsweep.coordination.recorder import Recorder
+from wattsweep.coordination.sweeping import resolve_sweep
+from wattsweep.plans.plan import make_plan
+from wattsweep.updates import GpuReleased, ignore_update
+from wattsweep_agents.messages import FinishJob
+from wattsweep_core.errors import WorkloadFailedError
+from wattsweep_core.setting import Setting
+from wattsweep_core.specs import CommandSpec
+
+
+def laid_out(engine):
+    plan = make_plan({"simulate": "a100", "workloads": "gemm", "core": "900"})
+    return replace(resolve_sweep(plan, ignore_update, None), cluster=engine)
+
+
+def test_a_job_that_ends_with_an_error_passes_on_its_code_and_costs_no_gpu():
+    failure = WorkloadFailedError("It exited with code 5.")
+    failure.child_exit_code = 5
+    engine = ScriptedEngine(lambda _, r: failure if isinstance(r, FinishJob) else None, lambda _: 1)
+    resolved, updates = laid_out(engine), []
+    recorder = Recorder("tune", None, updates.append)
+    with coordinating(resolved, GridSchedule(resolved), recorder, usual_engine="inline") as driver:
+        driver.run()
+        driver.finish_job(resolved.groups[0], Setting(900))
+    assert driver.child_exit_code == 5
+    assert recorder.is_whole
+    assert not any(isinstance(update, GpuReleased) for update in updates)
+
+
+def test_the_release_waits_out_the_jobs_grace_time(monkeypatch):
+    class SlowToEnd(ScriptedEngine):
+        ends_at_s = 0.0
+
+        def next_event(self, timeout_s):
+            if self.now_s >= self.ends_at_s:
+                return super().next_event(timeout_s)
+            self.now_s += timeout_s
+            return None
+
+    engine = SlowToEnd(lambda *_: None, lambda _: 1)
+    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=lambda: engine.now_s))
+    job = CommandSpec("job", ("job",), "/", {}, grace_s=600)
+    with session.Session(replace(laid_out(engine), workloads=[job]), "inline") as held:
+        engine.ends_at_s = job.grace_s
+    assert not held.busy
