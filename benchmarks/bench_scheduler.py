@@ -53,7 +53,7 @@ class InstantEngine:
         self.measured += not request.is_default
         if self._row is None:
             figures = {"time_s": 1.0, "power_w": 300.0, "energy_j": 300.0, "gpu_time_s": 5.0}
-            row = replace(request.blank_point(self._gpu), **figures)
+            row = replace(request.blank_point(replace(self._gpu, uuid=gpu_uuids[0])), **figures)
             self._row = to_ipc(points_to_batch([row]))
         heapq.heappush(self._due, (self._now + self._pace[gpu_uuids[0]], gpu_uuids[0]))
 
@@ -70,16 +70,14 @@ class InstantEngine:
     def close(self): ...
 
 
-def _resolved(points: int, engine: InstantEngine) -> ResolvedPlan:
+def _resolved(points: int) -> ResolvedPlan:
     plan = make_plan({"core": "600:max:50", "power": "min:max:10"})
     first = simulated_gpus("a100", seed=0, realtime=True)[0]
     infos = [replace(first.info, uuid=f"SIM-{n}", node=f"node{n // 8}") for n in range(GPUS)]
     workloads = [KernelSpec(f"workload{n}") for n in range(points // SETTINGS)]
     grids = dict.fromkeys((spec.name for spec in workloads), gpu_grid(plan, first.info))
     pools = [Pool(form_groups(infos, 1, ignore_update), grids)]
-    return ResolvedPlan(
-        plan, 0, [replace(first, info=info) for info in infos], workloads, pools, engine
-    )
+    return ResolvedPlan(plan, 0, [replace(first, info=info) for info in infos], workloads, pools)
 
 
 def drive(points: int, rows: int) -> tuple[int, float, float]:
@@ -87,7 +85,7 @@ def drive(points: int, rows: int) -> tuple[int, float, float]:
     began_s, engine = time.process_time(), InstantEngine(rows)
     with tempfile.TemporaryDirectory() as folder:
         recorder = Recorder("sweep", Path(folder, "run"), ignore_update)
-        run = run_sweep(_resolved(points, engine), recorder)
+        run = run_sweep(_resolved(points), engine, recorder)
         trials = pq.read_metadata(run.path / "points.parquet").num_rows
         assert engine.measured == points <= trials
         assert pq.read_metadata(run.path / "samples.parquet").num_rows == trials * rows

@@ -1,7 +1,7 @@
-"""The agent: a plain class that owns one GPU and serves a driver's requests, one at a time."""
+"""The agent: a plain class that owns one GPU and serves a coordinator's requests, one at a time."""
 
-import random
 import threading
+import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,24 +19,21 @@ from wattsweep_agents.messages import (
     Trial,
     to_ipc,
 )
-from wattsweep_agents.meter.points import DefaultClocks, measured_point
+from wattsweep_agents.meter.points import DefaultClocks
 from wattsweep_agents.meter.settling import CLOCK_POLL_S, LONGEST_SWITCH_S
 from wattsweep_agents.running_workload import RunningWorkload
 from wattsweep_agents.tenants import gpu_in_use, process_list
 from wattsweep_agents.trial import CancelledError, TrialMonitor
 from wattsweep_core.errors import (
+    GpuError,
     WattsweepError,
     WorkloadFailedError,
     WorkloadSkippedError,
 )
-from wattsweep_core.flags import Flag
-from wattsweep_core.point import Point, Status
+from wattsweep_core.point import Status
 from wattsweep_core.schema import points_to_batch
 from wattsweep_core.setting import AS_FOUND, Setting
-from wattsweep_core.specs import WorkloadSpec
-
-# In a longer window, a second or two at the wrong clock is lost in the interval.
-_LONGEST_REPEATED_S = 200.0
+from wattsweep_core.threads import in_daemon_thread
 
 
 class Agent:
@@ -51,7 +48,6 @@ class Agent:
 
     def perform(self, request: Request, peers: Sequence[GpuHandle], emit: Emit) -> Finished:
         """`peers` are the other GPUs of the group that this agent leads."""
-        handles = [self.local_gpu, *peers]
         try:
             match request:
                 case Inspect():
@@ -59,14 +55,32 @@ class Agent:
                 case Acquire():
                     self.local_gpu.acquire(request.owner, request.lease_s)
                 case Trial():
-                    return self._run(request, handles, emit)
+                    return self._run(request, peers, emit)
                 case FinishJob():
-                    self._finish_job(request, handles, emit)
+                    self._finish_job(request, peers, emit)
                 case Release():
                     self._release()
         except WattsweepError as error:
             return Finished(self.info.uuid, error=error)
         return Finished(self.info.uuid)
+
+    def perform_in_thread(self, request: Request, peers: Sequence[GpuHandle], emit: Emit) -> None:
+        """The last thing emitted is the request's Finished event, even after a fault of our own."""
+
+        def perform() -> None:
+            try:
+                finished = self.perform(request, peers, emit)
+            except Exception as error:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                fault = GpuError(
+                    f"The agent of {self.info.label} failed: {error!r} at "
+                    f"{place.filename}:{place.lineno}.",
+                    "Please report this as a bug.",
+                )
+                finished = Finished(self.info.uuid, error=fault)
+            emit(finished)
+
+        in_daemon_thread(perform)
 
     def cancel(self) -> None:
         """Call off the present trial and any later one. Safe from any thread."""
@@ -88,7 +102,7 @@ class Agent:
                 f"Another program is using {self.info.label} (processes: {process_list(tenants)}). "
                 "Its energy is counted with the workload's."
             )
-        if request.finds_tenants and (residents := self.local_gpu.idle_residents()):
+        if request.finds_tenants and (residents := self.local_gpu.describe().idle_residents):
             return f"Idle processes ({process_list(residents)}) are ignored while they stay idle."
         return None
 
@@ -107,117 +121,45 @@ class Agent:
         try:
             self.local_gpu.release()
         finally:
-            self._vacate()
+            self._close_workload()
 
-    def _vacate(self) -> None:
+    def _close_workload(self) -> None:
         workload, self._workload = self._workload, None
         if workload is not None:
             workload.close()
 
-    def _workload_for(self, spec: WorkloadSpec, handles: Sequence[GpuHandle]) -> RunningWorkload:
-        if self._workload is None or self._workload.spec != spec:
-            self._vacate()
-            self._workload = RunningWorkload(self._gpu, spec, handles)
-        return self._workload
-
-    def _run(self, trial: Trial, handles: Sequence[GpuHandle], emit: Emit) -> Finished:
-        blanks = [trial.blank_point(handle.describe()[0]) for handle in handles]
+    def _run(self, trial: Trial, peers: Sequence[GpuHandle], emit: Emit) -> Finished:
+        handles = [self.local_gpu, *peers]
         child_exit_code = None
         try:
-            points = self._measure(trial, blanks, handles, emit)
+            if self._workload is None or self._workload.spec != trial.workload:
+                self._close_workload()
+                self._workload = RunningWorkload(self._gpu, trial.workload, handles)
+            monitor = TrialMonitor(self.local_gpu, peers, self._workload, emit, self._cancel, trial)
+            monitor.apply(trial.settings)
+            points = monitor.measure(self._defaults)
         except CancelledError:
             raise  # a Release follows, which puts the GPU back before it ends the job
         except BaseException as error:
             # After any fault the job is replaced: a CUDA error sticks to its process.
             if self._workload is not None and (text := self._workload.take_output()):
                 emit(Printed(text))
-            self._vacate()
+            self._close_workload()
             if not isinstance(error, WorkloadFailedError | WorkloadSkippedError):
                 raise
             for handle in handles:
-                handle.take_trace()  # a lost GPU fails its workload too, and is the real cause
+                # A lost GPU fails its workload too, and is the real cause.
+                handle.poll(list_processes=False, await_sampler=False)
             status = Status.SKIPPED
             if isinstance(error, WorkloadFailedError):
                 status, child_exit_code = Status.FAILED, error.child_exit_code
+            blanks = (trial.blank_point(handle.describe().info) for handle in handles)
             points = [replace(blank, status=status, reason=str(error)) for blank in blanks]
         return Finished(self.info.uuid, to_ipc(points_to_batch(points)), None, child_exit_code)
 
-    def _measure(
-        self, trial: Trial, blanks: Sequence[Point], handles: Sequence[GpuHandle], emit: Emit
-    ) -> list[Point]:
-        workload = self._workload_for(trial.workload, handles)
-        monitor = TrialMonitor(
-            handles, workload, self.local_gpu.clock, emit, self._cancel, trial.send_every_s
-        )
-        if trial.must_be_free and trial.setting != AS_FOUND:
-            monitor.require_no_tenant()
-        monitor.begin(
-            trial.setting,
-            trial.trial_id,
-            outlives_lease=trial.outlives_lease,
-            sharp=trial.config.sharp_ticks,
-        )
-        rng = random.Random(trial.seed)
-        points = self._measure_once(trial, blanks, handles, workload, monitor, rng)
-        came_late = any(handle.clock_state().arrived for handle in monitor.began_unsettled)
-        is_doubtful = came_late or any(
-            self._defaults.departs(point)
-            or (Flag.NOT_APPLIED in point.flags and handle.clock_state().arrived and held)
-            for point, handle, held in zip(points, handles, monitor.setting_held, strict=True)
-        )
-        is_short = (points[0].window_s or 0.0) < _LONGEST_REPEATED_S
-        if is_doubtful and is_short and workload.can_be_measured_again:
-            points = self._measure_once(trial, blanks, handles, workload, monitor, rng)
-        for point in points:
-            self._defaults.remember(point)
-        return points
-
-    def _measure_once(
-        self,
-        trial: Trial,
-        blanks: Sequence[Point],
-        handles: Sequence[GpuHandle],
-        workload: RunningWorkload,
-        monitor: TrialMonitor,
-        rng: random.Random,
-    ) -> list[Point]:
-        outcome = workload.measure(monitor, trial.config, rng)
-        gpu_time_s = monitor.now_s() - monitor.origin_s
-        traces = monitor.traces()
-        monitor.poll(last=True)  # discards the point if the lease ran out under it
-        points = []
-        for position, (gpu, handle, blank) in enumerate(
-            zip(monitor.gpus, handles, blanks, strict=True)
-        ):
-            flags = []
-            if monitor.shared[position]:
-                flags.append(Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
-            if not monitor.setting_held[position]:
-                flags.append(Flag.NOT_APPLIED)
-            point = replace(blank, gpu_time_s=gpu_time_s)
-            if work := workload.work:
-                point = replace(
-                    point,
-                    work_operations=work.total_operations,
-                    work_bytes=work.total_bytes,
-                    work_items=work.items,
-                    work_item=work.item,
-                )
-            profile = monitor.profiles[position]
-            measurement, trace = outcome.measurements[position], traces[position]
-            point = measured_point(
-                gpu, profile, point, measurement, outcome, trace, trial.config.precision, flags
-            )
-            if self._defaults.kept_old_clocks(gpu, point, handle.clock_state()):
-                point = replace(point, flags=tuple(dict.fromkeys((Flag.NOT_APPLIED, *point.flags))))
-            points.append(point)
-        return points
-
-    def _finish_job(self, request: FinishJob, handles: Sequence[GpuHandle], emit: Emit) -> None:
+    def _finish_job(self, request: FinishJob, peers: Sequence[GpuHandle], emit: Emit) -> None:
         if self._workload is not None:
-            monitor = TrialMonitor(
-                handles, self._workload, self.local_gpu.clock, emit, self._cancel
-            )
-            monitor.begin(request.setting, None, outlives_lease=True)
+            monitor = TrialMonitor(self.local_gpu, peers, self._workload, emit, self._cancel, None)
+            monitor.apply(request.settings)
             self._workload.run_to_end(monitor)
             monitor.poll(last=True)

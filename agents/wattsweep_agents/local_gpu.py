@@ -1,17 +1,18 @@
-"""One GPU's sampler and guard. The leader of a group drives the others' through `GpuHandle`."""
+"""One GPU's sampler and guard, and the handle by which the leader of a group reaches them."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
+from wattsweep_agents import tenants
 from wattsweep_agents.backends.backend import OpenGpu
 from wattsweep_agents.meter.settling import ClockState, ClockSwitch
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler, SteppedClock, ThreadedClock
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_agents.tenants import Processes, active_processes, list_processes
+from wattsweep_agents.tenants import Processes
 from wattsweep_core.clock import VirtualClock
 from wattsweep_core.device import Guard
-from wattsweep_core.errors import GpuError
+from wattsweep_core.errors import GpuError, LeaseExpiredError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import AS_FOUND, Setting
 
@@ -22,26 +23,34 @@ _STALL_POLL_S = 0.005
 _Result = TypeVar("_Result")
 
 
+class GpuDescription(NamedTuple):
+    info: GpuInfo
+    profile: SensorProfile
+    idle_residents: frozenset[int]  # processes that were listed, and idle, when the run began
+
+
+class GpuReport(NamedTuple):
+    """All that a leader needs of a GPU in one round. Times are on the clock of the GPU's node."""
+
+    trace: Trace  # since the last report
+    clocks: ClockState
+    processes: Processes
+    lease_error: LeaseExpiredError | None
+    now_s: float
+
+    def shifted(self, by_s: float) -> "GpuReport":
+        processes = self.processes._replace(time_s=self.processes.time_s + by_s)
+        return self._replace(trace=self.trace.shifted(by_s), processes=processes)
+
+
 class GpuHandle(Protocol):
-    """A LocalGpu, here or in another process of the same machine."""
+    """A LocalGpu: here, in another process, or on another node."""
 
-    def describe(self) -> tuple[GpuInfo, SensorProfile]: ...
+    def describe(self) -> GpuDescription: ...
 
-    def apply(self, setting: Setting) -> bool: ...
+    def begin_trial(self, setting: Setting, sharp: bool) -> bool: ...
 
-    def begin_trace(self, sharp: bool) -> None: ...
-
-    def clock_state(self) -> ClockState: ...
-
-    def take_trace(self) -> Trace: ...
-
-    def check_lease(self) -> None: ...
-
-    def check_sampler(self) -> None: ...
-
-    def processes(self, fresh: bool) -> Processes: ...
-
-    def idle_residents(self) -> frozenset[int]: ...
+    def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport: ...
 
 
 class LocalGpu:
@@ -61,8 +70,8 @@ class LocalGpu:
             else ThreadedClock(self._sampler)
         )
 
-    def describe(self) -> tuple[GpuInfo, SensorProfile]:
-        return self._info, self._profile
+    def describe(self) -> GpuDescription:
+        return GpuDescription(self._info, self._profile, self._residents)
 
     def acquire(self, owner: str, lease_s: float) -> None:
         self.release()
@@ -72,8 +81,9 @@ class LocalGpu:
         """False, and the lease is left to run out, while a call to the driver is hanging."""
         # A sampler whose next step is still the same one, and overdue, is stuck in it.
         due_s = self._sampler.due_s
-        is_overdue = isinstance(self.clock, ThreadedClock) and due_s < self.clock.now_s()
-        pending = {*self._calls, *[due_s] * is_overdue}
+        pending = set(self._calls)
+        if isinstance(self.clock, ThreadedClock) and due_s < self.clock.now_s():
+            pending.add(due_s)
         hanging, self._pending = pending & self._pending, pending
         if not hanging and (guard := self._guard) is not None:
             guard.renew()
@@ -98,45 +108,50 @@ class LocalGpu:
         limit_w = self._watched(self._gpu.reader.power_limit_w)
         return limit_w is None or abs(limit_w - setting.power_limit_w) <= _LIMIT_TOLERANCE_W
 
+    def begin_trial(self, setting: Setting, sharp: bool) -> bool:
+        """Forget the samples so far, and `apply`."""
+        self._sampler.sharpen(sharp)
+        self._sampler.take_trace()
+        return self.apply(setting)
+
+    def poll(self, list_processes: bool = False, await_sampler: bool = False) -> GpuReport:
+        """Raises if the GPU is lost. The processes are the sampler's last, unless listed anew."""
+        if await_sampler:
+            self._await_sampler()
+        lease_error = None
+        if self._guard is not None:
+            try:
+                self._guard.check()
+            except LeaseExpiredError as error:
+                lease_error = error
+        processes = self._sampler.processes
+        if list_processes:
+            processes = self._watched(lambda: tenants.list_processes(self._gpu.reader, self.clock))
+        clocks = self.clock_state()
+        return GpuReport(self.take_trace(), clocks, processes, lease_error, self.clock.now_s())
+
     def clock_state(self) -> ClockState:
         if not self._switch.state.arrived:
             before_s = self.clock.now_s()
             self._switch.observe(self._watched(self._gpu.reader.read), before_s)
         return self._switch.state
 
-    def begin_trace(self, sharp: bool) -> None:
-        """Forget what came before."""
-        self._sampler.sharpen(sharp)
-        self._sampler.take_trace()
-
     def take_trace(self) -> Trace:
         return self._sampler.take_trace()
 
-    def check_lease(self) -> None:
-        if self._guard is not None:
-            self._guard.check()
+    def find_tenants(self) -> frozenset[int]:
+        """Those who use the GPU while no job of ours is on it. The others become residents."""
+        active = self._watched(lambda: tenants.active_processes(self._gpu.reader, self.clock))
+        self._residents = self._sampler.processes.listed - active
+        return active
 
-    def check_sampler(self) -> None:
+    def _await_sampler(self) -> None:
         """Waits for a read that is overdue. If that hangs for good, `renew` gives us up."""
         due_s = self._sampler.due_s
         while self._sampler.due_s == due_s < self.clock.now_s():
             self.clock.sleep(_STALL_POLL_S)
         if (stall_s := self.clock.now_s() - due_s) > _LONGEST_STALL_S:
             raise GpuError(f"The sensors of {self._info.label} were silent for {stall_s:.0f} s.")
-
-    def processes(self, fresh: bool) -> Processes:
-        if fresh:
-            return self._watched(lambda: list_processes(self._gpu.reader, self.clock))
-        return self._sampler.processes
-
-    def find_tenants(self) -> frozenset[int]:
-        """Those who use the GPU while no job of ours is on it. The others become residents."""
-        tenants = self._watched(lambda: active_processes(self._gpu.reader, self.clock))
-        self._residents = self._sampler.processes.listed - tenants
-        return tenants
-
-    def idle_residents(self) -> frozenset[int]:
-        return self._residents
 
     def _watched(self, call: Callable[[], _Result]) -> _Result:
         self._calls.add(token := object())

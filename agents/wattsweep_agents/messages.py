@@ -1,6 +1,6 @@
-"""What a driver asks of an agent, and what it hears back."""
+"""What a coordinator asks of an agent, and what it hears back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -36,16 +36,18 @@ class Inspect:
 
 @dataclass(frozen=True)
 class Trial:
-    """Measure one workload at one setting on a group of GPUs."""
+    """Measure one workload on a group of GPUs, which may be on several nodes."""
 
     trial_id: str
     workload: WorkloadSpec
-    setting: Setting
+    settings: Mapping[str, Setting]  # by GPU UUID
     config: MeterConfig
     seed: int
     is_default: bool = False
     phase: Phase = Phase.GRID
-    started_at: datetime | None = None  # by the driver's clock, since nodes' clocks may disagree
+    started_at: datetime | None = (
+        None  # by the coordinator's clock, since nodes' clocks may disagree
+    )
     send_every_s: float = 0.5  # how long samples are gathered into one batch
     must_be_free: bool = False  # change nothing if someone else is using a GPU
     forced: bool = False  # keep the point even if someone else was
@@ -53,6 +55,7 @@ class Trial:
 
     def blank_point(self, gpu: GpuInfo) -> Point:
         """This trial's row for one GPU, with nothing measured yet."""
+        setting = self.settings[gpu.uuid]
         return Point(
             trial_id=self.trial_id,
             workload=self.workload.name,
@@ -60,9 +63,9 @@ class Trial:
             gpu_model=gpu.model,
             node=gpu.node,
             source=gpu.source,
-            core_mhz=self.setting.core_mhz,
-            mem_mhz=self.setting.mem_mhz,
-            power_limit_w=self.setting.power_limit_w,
+            core_mhz=setting.core_mhz,
+            mem_mhz=setting.mem_mhz,
+            power_limit_w=setting.power_limit_w,
             is_default=self.is_default,
             phase=self.phase,
             started_at=self.started_at,
@@ -72,9 +75,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class FinishJob:
-    """Let the command that is running go on to its end under `setting`."""
+    """Let the command that is running go on to its end under `settings`."""
 
-    setting: Setting
+    settings: Mapping[str, Setting]  # by GPU UUID
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ Request = Inspect | Acquire | Trial | FinishJob | Release
 class Samples:
     gpu_uuid: str
     ipc: bytes  # one Arrow record batch, without its schema
-    # The last row again, so that a live display costs the driver no look into the batch.
+    # The last row again, so that a live display costs the coordinator no look into the batch.
     latest: Reading
     energy_counter_j: float | None
 

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence, Set
+from functools import cache
 
 from wattsweep_agents.backends.backend import OpenGpu
 from wattsweep_agents.local_gpu import GpuHandle
@@ -20,11 +21,16 @@ class RunningWorkload:
     def __init__(self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle]) -> None:
         self.spec = spec
         attached = isinstance(spec, ServerSpec)
-        self._watches = [
-            TenantWatch(handle.processes(True).listed, handle.idle_residents(), attached=attached)
-            for handle in handles
-        ]
-        self._job = gpu.open_job(spec, [handle.describe()[0].uuid for handle in handles])
+        self._watches = []
+        gpus = []
+        for handle in handles:
+            info, _, idle_residents = handle.describe()
+            listed = handle.poll(list_processes=True, await_sampler=False).processes.listed
+            self._watches.append(TenantWatch(listed, idle_residents, attached=attached))
+            gpus.append(info)
+        # The job is started on the leader's node, and can have children only there.
+        self._is_local = [info.node == gpus[0].node for info in gpus]
+        self._job = gpu.open_job(spec, [info.uuid for info in gpus if info.node == gpus[0].node])
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
         self._running = False
@@ -73,11 +79,19 @@ class RunningWorkload:
     def take_output(self) -> str:
         return self._command.take_output() if self._command else ""
 
-    def tenants(self, position: int, on_gpu: Processes, now_s: float) -> Set[int]:
-        return self._watches[position].tenants(on_gpu, self._job.process_ids, now_s)
+    def tenants(self, listings: Sequence[Processes], now_s: float) -> list[Set[int]]:
+        """For each GPU, the processes on it that are somebody else's."""
+        children = cache(self._job.process_ids)  # it reads all of /proc
+        return [
+            watch.tenants(listing, children if is_local else frozenset, now_s)
+            for watch, listing, is_local in zip(
+                self._watches, listings, self._is_local, strict=True
+            )
+        ]
 
-    def is_unsure_of_tenants(self, position: int) -> bool:
-        return self._watches[position].is_unsure
+    @property
+    def is_unsure_of_tenants(self) -> bool:
+        return any(watch.is_unsure for watch in self._watches)
 
     def close(self) -> None:
         self._job.close()

@@ -1,71 +1,94 @@
-"""Keeps watch over a trial while the meter waits, and streams its samples out."""
+"""Runs one trial on a group of GPUs: applies the settings, polls the GPUs, and makes the points."""
 
+import random
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from wattsweep_agents.local_gpu import GpuHandle
-from wattsweep_agents.messages import Emit, Printed, Samples, to_ipc
-from wattsweep_agents.meter.settling import CLOCK_POLL_S
+from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
+from wattsweep_agents.messages import Emit, Printed, Samples, Trial, to_ipc
+from wattsweep_agents.meter.points import DefaultClocks, measured_point
+from wattsweep_agents.meter.settling import CLOCK_POLL_S, ClockState
 from wattsweep_agents.running_workload import RunningWorkload
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_agents.tenants import gpu_in_use
-from wattsweep_core.clock import Clock, RealClock
-from wattsweep_core.errors import LeaseExpiredError, WattsweepError
-from wattsweep_core.setting import Setting
+from wattsweep_core.clock import RealClock
+from wattsweep_core.errors import WattsweepError
+from wattsweep_core.flags import Flag
+from wattsweep_core.point import Point
+from wattsweep_core.setting import AS_FOUND, Setting
 
 _ROUND_S = 0.25
 _NAP_S = 0.05
+_OFFSETS_KEPT = 40
+# In a longer window, a second or two at the wrong clock is lost in the interval.
+_LONGEST_REPEATED_S = 200.0
 
 
 class CancelledError(WattsweepError):
-    """The driver called the trial off."""
+    """The coordinator called the trial off."""
+
+
+class _MonitoredGpu:
+    def __init__(self, handle: GpuHandle) -> None:
+        self.handle = handle
+        self.info, self.profile, _ = handle.describe()
+        self.clocks = ClockState(True, 0.0, AS_FOUND)
+        self.began_unsettled = False  # its clocks were waited for in vain
+        self.setting_held = True
+        self.had_tenant = False
+        self.kept: list[Trace] = []
+        self.unsent: list[Trace] = []
+        self.clock_leads_s: deque[float] = deque(maxlen=_OFFSETS_KEPT)
 
 
 class TrialMonitor:
-    """A MeterInput over the handles of one group."""
+    """The MeterInput of one group. The leader's own GPU comes first, and peers are polled once
+    a round. Without a `trial_id`, samples are neither kept nor sent.
+    """
 
     def __init__(
         self,
-        handles: Sequence[GpuHandle],
+        leader: LocalGpu,
+        peers: Sequence[GpuHandle],
         workload: RunningWorkload,
-        clock: Clock,
         emit: Emit,
         cancel: threading.Event,
-        send_every_s: float = 0.0,
+        trial: Trial | None,
     ) -> None:
-        self.gpus, self.profiles = zip(*(handle.describe() for handle in handles), strict=True)
-        self.shared = [False] * len(handles)  # whether each GPU had another tenant
-        self.setting_held = [True] * len(handles)
-        self.began_unsettled: list[GpuHandle] = []  # those whose clocks were waited for in vain
-        self._handles = handles
-        self._workload = workload
-        self._clock = clock
-        self._emit = emit
-        self._cancel = cancel
-        self._real_time = isinstance(clock, RealClock)
-        self._trial_id: str | None = None
-        self._outlives_lease = False
-        self._kept: list[list[Trace]] = [[] for _ in handles]
-        self._unsent: list[list[Trace]] = [[] for _ in handles]
-        self._send_every_s = send_every_s
-        self.origin_s = self._round_due_s = self._sent_s = clock.now_s()
+        self._leader, self._clock = leader, leader.clock
+        self._gpus = [_MonitoredGpu(handle) for handle in (leader, *peers)]
+        self.profiles = [gpu.profile for gpu in self._gpus]
+        self._workload, self._emit, self._cancel, self._trial = workload, emit, cancel, trial
+        self._outlives_lease = trial is None or trial.outlives_lease
+        self._real_time = isinstance(self._clock, RealClock)
+        self._origin_s = self._round_due_s = self._sent_s = self.now_s()
 
-    def require_no_tenant(self) -> None:
-        for position, handle in enumerate(self._handles):
-            tenants = self._workload.tenants(position, handle.processes(True), self.now_s())
-            if not tenants and self._workload.is_unsure_of_tenants(position):
-                tenants = self._workload.tenants(position, handle.processes(True), self.now_s())
-            if tenants:
-                raise gpu_in_use(self.gpus[position], tenants)
+    def apply(self, settings: Mapping[str, Setting]) -> None:
+        trial = self._trial
+        if trial and trial.must_be_free and set(settings.values()) != {AS_FOUND}:
+            self._require_no_tenant()
+        sharp = trial is not None and trial.config.sharp_ticks
+        for gpu in self._gpus:
+            gpu.setting_held = gpu.handle.begin_trial(settings[gpu.info.uuid], sharp)
+            gpu.kept, gpu.unsent = [], []
 
-    def begin(
-        self, setting: Setting, trial_id: str | None, *, outlives_lease: bool, sharp: bool = False
-    ) -> None:
-        """Apply the setting. Without a trial id, samples are neither kept nor sent."""
-        self._trial_id, self._outlives_lease = trial_id, outlives_lease
-        for handle in self._handles:
-            handle.begin_trace(sharp)
-        self.setting_held = [handle.apply(setting) for handle in self._handles]
+    def measure(self, defaults: DefaultClocks) -> list[Point]:
+        """A point for each GPU. One that may have run at other clocks is measured once more."""
+        assert self._trial is not None
+        rng = random.Random(self._trial.seed)
+        points = self._measure_once(self._trial, defaults, rng)
+        is_doubtful = False
+        for gpu, point in zip(self._gpus, points, strict=True):
+            was_late = gpu.began_unsettled or (Flag.NOT_APPLIED in point.flags and gpu.setting_held)
+            is_doubtful |= (was_late and gpu.clocks.arrived) or defaults.departs(point)
+        is_short = (points[0].window_s or 0.0) < _LONGEST_REPEATED_S
+        if is_doubtful and is_short and self._workload.can_be_measured_again:
+            points = self._measure_once(self._trial, defaults, rng)
+        for point in points:
+            defaults.remember(point)
+        return points
 
     def now_s(self) -> float:
         return self._clock.now_s()
@@ -85,53 +108,100 @@ class TrialMonitor:
             self.wait(min(left_s, _NAP_S))
 
     def traces(self) -> Sequence[Trace]:
-        self._collect()
-        for kept in self._kept:
-            kept[:] = [Trace.join(kept)]
-        return [kept[0] for kept in self._kept]
+        self._keep(self._gpus[0], self._leader.take_trace())
+        for gpu in self._gpus:
+            gpu.kept = [Trace.join(gpu.kept or [Trace()])]
+        return [gpu.kept[0] for gpu in self._gpus]
 
     def wait_for_clocks(self, timeout_s: float) -> None:
         """A GPU whose clocks never arrive is measured all the same, and its point is flagged."""
         began_s = self.now_s()
-        self.began_unsettled = []
-        for handle in self._handles:
-            while not (state := handle.clock_state()).arrived:
-                if self.now_s() - began_s >= timeout_s + 2 * state.slowest_switch_s:
-                    self.began_unsettled.append(handle)
+        for gpu in self._gpus:
+            while not (clocks := self._poll_gpu(gpu).clocks).arrived:
+                if self.now_s() - began_s >= timeout_s + 2 * clocks.slowest_switch_s:
                     break
                 self.wait(CLOCK_POLL_S)
+            gpu.began_unsettled = not clocks.arrived
 
     def poll(self, *, last: bool = False) -> None:
-        """Send what is new, and raise if a GPU is lost or no longer holds the setting."""
+        """One round: send what is new, and raise if a GPU is lost or has lost its setting."""
         self._round_due_s = self.now_s() + _ROUND_S
         if text := self._workload.take_output():
             self._emit(Printed(text))
-        self._collect()
-        if last or self.now_s() - self._sent_s >= self._send_every_s:
-            self._send_samples()
-        for position, handle in enumerate(self._handles):
-            if last and self._real_time and not self._outlives_lease:
-                handle.check_sampler()  # or points without power would be stored until the lease ends
-            try:
-                handle.check_lease()
-            except LeaseExpiredError:
-                if not self._outlives_lease:
-                    raise
-                self.setting_held[position] = False
-            if self._workload.tenants(position, handle.processes(False), self.now_s()):
-                self.shared[position] = True
+        # A hung sampler must show now, or points without power are stored until the lease ends.
+        await_sampler = last and self._real_time and not self._outlives_lease
+        reports = [self._poll_gpu(gpu, await_sampler=await_sampler) for gpu in self._gpus]
+        found = self._workload.tenants([report.processes for report in reports], self.now_s())
+        for gpu, tenants in zip(self._gpus, found, strict=True):
+            gpu.had_tenant |= bool(tenants)
+        if self._trial and (last or self.now_s() - self._sent_s >= self._trial.send_every_s):
+            self._send_samples(self._trial.trial_id)
 
-    def _send_samples(self) -> None:
+    def _measure_once(
+        self, trial: Trial, defaults: DefaultClocks, rng: random.Random
+    ) -> list[Point]:
+        measured = self._workload.measure(self, trial.config, rng)
+        gpu_time_s = self.now_s() - self._origin_s
+        self.poll(last=True)  # discards the point if the lease ran out under it
+        points = []
+        for gpu, trace, measurement in zip(
+            self._gpus, self.traces(), measured.measurements, strict=True
+        ):
+            point = replace(trial.blank_point(gpu.info), gpu_time_s=gpu_time_s)
+            if work := self._workload.work:
+                point = replace(
+                    point,
+                    work_operations=work.total_operations,
+                    work_bytes=work.total_bytes,
+                    work_items=work.items,
+                    work_item=work.item,
+                )
+            point = measured_point(
+                gpu.info, gpu.profile, point, measurement, measured, trace, trial.config.precision
+            )
+            flags = set(point.flags)
+            if gpu.had_tenant:
+                flags.add(Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
+            if not gpu.setting_held or defaults.kept_old_clocks(gpu.info, point, gpu.clocks):
+                flags.add(Flag.NOT_APPLIED)
+            points.append(replace(point, flags=tuple(flag for flag in Flag if flag in flags)))
+        return points
+
+    def _require_no_tenant(self) -> None:
+        for _ in range(2):  # a process that is new takes a second look
+            listings = [self._poll_gpu(gpu, list_processes=True).processes for gpu in self._gpus]
+            found = self._workload.tenants(listings, self.now_s())
+            for gpu, tenants in zip(self._gpus, found, strict=True):
+                if tenants:
+                    raise gpu_in_use(gpu.info, tenants)
+            if not self._workload.is_unsure_of_tenants:
+                return
+
+    def _poll_gpu(
+        self, gpu: _MonitoredGpu, *, list_processes: bool = False, await_sampler: bool = False
+    ) -> GpuReport:
+        report = gpu.handle.poll(list_processes, await_sampler)
+        if gpu.info.node != self._gpus[0].info.node:
+            # Each node counts from its own boot. The report that came quickest tells the lead best.
+            gpu.clock_leads_s.append(report.now_s - self.now_s())
+            report = report.shifted(-max(gpu.clock_leads_s))
+        gpu.clocks = report.clocks
+        self._keep(gpu, report.trace)
+        if report.lease_error is not None:
+            if not self._outlives_lease:
+                raise report.lease_error
+            gpu.setting_held = False
+        return report
+
+    def _keep(self, gpu: _MonitoredGpu, trace: Trace) -> None:
+        if self._trial:
+            gpu.kept.append(trace)
+            gpu.unsent.append(trace)
+
+    def _send_samples(self, trial_id: str) -> None:
         self._sent_s = self.now_s()
-        for gpu, unsent in zip(self.gpus, self._unsent, strict=True):
-            if self._trial_id and len((trace := Trace.join(unsent)).samples):
-                batch = trace.to_batch(self._trial_id, gpu, self.origin_s)
-                self._emit(Samples(gpu.uuid, to_ipc(batch), *trace.latest()))
-            unsent.clear()
-
-    def _collect(self) -> None:
-        for handle, kept, unsent in zip(self._handles, self._kept, self._unsent, strict=True):
-            trace = handle.take_trace()
-            if self._trial_id:
-                kept.append(trace)
-                unsent.append(trace)
+        for gpu in self._gpus:
+            trace, gpu.unsent = Trace.join(gpu.unsent), []
+            if len(trace.samples):
+                batch = trace.to_batch(trial_id, gpu.info, self._origin_s)
+                self._emit(Samples(gpu.info.uuid, to_ipc(batch), *trace.latest()))

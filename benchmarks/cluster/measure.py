@@ -3,7 +3,7 @@
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,10 @@ from benchmarks.cluster.flood import Flooding, sample_batch
 from wattsweep.cluster.address import parse_address, reach_head
 from wattsweep.cluster.token import find_token
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
+from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.engines.ray.child import RayChild
 from wattsweep.engines.ray.orders import BeNode
 from wattsweep.plans.plan import make_plan
-from wattsweep.plans.resolve import cluster_of
 from wattsweep.updates import GpuReleased, RunStarted, TrialFinished
 from wattsweep_core.point import Point, Status
 
@@ -56,12 +55,14 @@ def ours(address: str, options: dict, gpu_spec_of=lambda r: r) -> tuple[Timed, l
     time.sleep(SETTLE_S)
     began_s = time.monotonic()
     plan = make_plan({"address": address, "realtime": True, "seed": 0, **options})
-    with tempfile.TemporaryDirectory() as folder, cluster_of(plan) as cluster:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         recorder = Recorder("sweep", Path(folder, "run"), on_update)
-        resolved = resolve_sweep(plan, recorder, cluster)
+        resolved, engine = stack.enter_context(prepared_sweep(plan, recorder))
         joined_s = time.monotonic()
         run = run_sweep(
-            replace(resolved, gpu_specs=list(map(gpu_spec_of, resolved.gpu_specs))), recorder
+            replace(resolved, gpu_specs=list(map(gpu_spec_of, resolved.gpu_specs))),
+            engine,
+            recorder,
         )
         assert GpuReleased not in last_s, run.manifest.notes
         ready_s = last_s[RunStarted]

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from wattsweep_agents.backends.nvml import open_reader
+from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.sampling.probe import probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler, ThreadedClock
 from wattsweep_core.clock import RealClock

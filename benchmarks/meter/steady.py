@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends.nvml import discover
+from wattsweep_agents.backends.hardware import discover
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.messages import Acquire, Release, Trial
 from wattsweep_agents.meter.presets import PRESETS
@@ -97,8 +97,8 @@ def by_wattsweep(gpus, clocks_mhz):
         perform(Acquire("bench_meter", lease_s=600))
         held.callback(perform, Release())
         for seed, core_mhz in enumerate(clocks_mhz):
-            setting = Setting(core_mhz)
-            trial = Trial(str(seed), KernelSpec("steady"), setting, PRESETS["quick"], seed)
+            settings = {info.uuid: Setting(core_mhz)}
+            trial = Trial(str(seed), KernelSpec("steady"), settings, PRESETS["quick"], seed)
             (point,) = perform(trial).to_pylist()
             low_j, high_j = point["energy_j_low"], point["energy_j_high"]
             truth_j = true_energy_j(gpus, core_mhz)

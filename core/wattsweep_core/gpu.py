@@ -9,13 +9,18 @@ UNKNOWN_MEM_MHZ = 0
 
 
 class Source(StrEnum):
-    """Where a number came from. Only NVML is a measurement made by wattsweep."""
+    """Where a number came from."""
 
     NVML = "nvml"
     SIMULATED = "simulated"
     REPLAYED = "replayed"
     IMPORTED = "imported"
     PREDICTED = "predicted"
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether wattsweep read it from a real GPU."""
+        return self is Source.NVML
 
 
 @dataclass(frozen=True)

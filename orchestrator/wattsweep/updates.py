@@ -37,6 +37,7 @@ class TrialStarted:
     gpus: Sequence[GpuInfo]
     workload: str
     setting: Setting
+    gpu_settings: Sequence[Setting] = ()  # one for each GPU, where they differ
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Progress:
     total: int  # may change: defaults are measured again, and a search stops when it can
     time_left_s: float | None
 
+
+Headway = Progress  # its first name
 
 Update = (
     Note

@@ -7,7 +7,7 @@ import pytest
 from tests.support.fake_cupy import fake_cupy_env
 from tests.support.standin import StandIn
 from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import replayed_gpu
 from wattsweep_agents.backends.simulated.gpu import simulated_gpus
@@ -35,7 +35,7 @@ def gpu_spec(request, tmp_path, monkeypatch):
         for name, value in fake_cupy_env().items():
             monkeypatch.setenv(name, value)
         with StandIn(tmp_path / "nvml").activate():
-            yield RealGpu(nvml.discover()[0])
+            yield RealGpu(hardware.discover()[0])
 
 
 def test_the_inventory_offers_ascending_clocks(gpu_spec):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
-from wattsweep_agents.backends.nvml import open_reader
+from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.tenants import Processes, TenantWatch, active_processes
 from wattsweep_core.clock import VirtualClock
 

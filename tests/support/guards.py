@@ -18,12 +18,12 @@ from wattsweep_core.interpreter import package_roots
 
 _AGENT = """
 import os, sys, time
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_core.setting import Setting
 
 uuid, lease_s, forks = sys.argv[1:]
-guard = DetachedGuard(nvml.open_reader(uuid).info, lease_s=float(lease_s), owner="train.sh")
+guard = DetachedGuard(hardware.open_reader(uuid).info, lease_s=float(lease_s), owner="train.sh")
 guard.apply(Setting(900, 1593, 300))
 if forks == "True" and os.fork() == 0:
     sys.stdin.read()

@@ -8,7 +8,7 @@ import pytest
 from wattsweep.selftests.checks import CHECKS, Needs
 from wattsweep.selftests.result import CheckStatus
 from wattsweep.selftests.running import WINDOW_S, Session, run_checks
-from wattsweep_agents.backends.nvml import discover
+from wattsweep_agents.backends.hardware import discover
 from wattsweep_agents.backends.visibility import visible_gpus
 
 

@@ -53,7 +53,11 @@ class Bench:
     def finish(self, setting=AS_FOUND, preset="default", **config):
         self.seed += 1_000_003
         trial = Trial(
-            "t", KernelSpec("load"), setting, replace(PRESETS[preset], **config), self.seed
+            "t",
+            KernelSpec("load"),
+            {INFO.uuid: setting},
+            replace(PRESETS[preset], **config),
+            self.seed,
         )
         return self.agent.perform(trial, [], self.events.append)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from wattsweep_agents.backends.nvml import open_reader
+from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_core.account import Account
 from wattsweep_core.clock import RealClock

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wattsweep_agents.backends.nvml.codes import Code, driver_error
+from wattsweep_agents.backends.hardware import is_missing_driver
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning
 from wattsweep_agents.guard import Claim, ClaimState
 from wattsweep_agents.guard.site import survey_site, unmatched_sections
@@ -70,8 +70,7 @@ def advice_for_pods() -> Iterator[None]:
     try:
         yield
     except DriverError as error:
-        is_missing = error.cause == driver_error(Code.LIBRARY_NOT_FOUND).cause
-        if is_missing and "KUBERNETES_SERVICE_HOST" in os.environ:
+        if is_missing_driver(error) and "KUBERNETES_SERVICE_HOST" in os.environ:
             raise DriverError(error.cause, _DRIVER_FOR_A_POD) from None
         raise
 

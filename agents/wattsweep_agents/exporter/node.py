@@ -12,7 +12,7 @@ from wattsweep_agents.exporter.page import label_text
 from wattsweep_agents.exporter.series import GpuState, gpu_families
 from wattsweep_agents.exporter.watch import Health, Watch
 from wattsweep_core.device import GpuReader
-from wattsweep_core.gpu import GpuInfo, Source
+from wattsweep_core.gpu import GpuInfo
 
 
 class NodeCollector(Collector):
@@ -39,7 +39,7 @@ class NodeCollector(Collector):
         queries = [watch.ask() for watch in self._watches]
         answers = [query.answer() for query in queries]
         # A simulated GPU that is watched here exists only here, so nothing can have changed it.
-        alterations = read_alterations() if self._source is Source.NVML else {}
+        alterations = read_alterations() if self._source.is_measured else {}
         states = [
             GpuState(gpu, sensed, alteration_of(gpu.uuid, alterations))
             for gpu, (_, sensed) in zip(self.gpus, answers, strict=True)

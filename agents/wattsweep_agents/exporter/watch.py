@@ -10,6 +10,7 @@ from wattsweep_agents.exporter.series import Sensed
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import GpuLostError
 from wattsweep_core.reading import Reading
+from wattsweep_core.threads import in_daemon_thread
 
 ANSWER_LIMIT_S = 3.0  # Prometheus gives a scrape 10 s by default
 
@@ -47,14 +48,8 @@ class Watch:
     def ask(self) -> Query:
         with self._lock:
             if self._query is None or self._query.outcome.done():
-                self._query = query = Query(Future(), time.monotonic() + ANSWER_LIMIT_S)
-                # An executor's thread would hold up the interpreter's exit.
-                threading.Thread(target=self._read, args=(query.outcome,), daemon=True).start()
+                self._query = Query(in_daemon_thread(self._read), time.monotonic() + ANSWER_LIMIT_S)
             return self._query
 
-    def _read(self, outcome: Future[Sensed]) -> None:
-        try:
-            reader = self._reader
-            outcome.set_result(Sensed(reader.read(), reader.energy_j(), reader.dropped_readings))
-        except Exception as error:
-            outcome.set_exception(error)
+    def _read(self) -> Sensed:
+        return Sensed(self._reader.read(), self._reader.energy_j(), self._reader.dropped_readings)

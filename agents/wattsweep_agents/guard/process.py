@@ -12,7 +12,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import channel
 from wattsweep_agents.guard.change import Change, Control, read_value, write_value
 from wattsweep_agents.guard.channel import Message
@@ -48,7 +48,7 @@ class HeldGpu:
 
     @cached_property
     def _control(self) -> GpuControl:
-        return nvml.open_control(self._files.uuid)
+        return hardware.open_control(self._files.uuid)
 
     @contextmanager
     def changing(self, permit: Callable[[], None]) -> Iterator[Knobs]:

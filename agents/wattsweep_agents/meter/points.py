@@ -1,6 +1,5 @@
 """Fills a point in from a measurement, and checks that it ran at the clocks that it names."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,6 @@ from wattsweep_agents.meter.measurement import Measurement, TrialMeasurement
 from wattsweep_agents.meter.settling import CORE_ROUNDING_MHZ, ClockState, top_core_mhz
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point, Status
 
@@ -27,7 +25,6 @@ def measured_point(
     outcome: TrialMeasurement,
     trace: Trace,
     precision: float,
-    further_flags: Iterable[Flag],
 ) -> Point:
     longest_unseen_s = max(_LONGEST_UNSEEN_S, _LONGEST_UNSEEN_READS * (profile.read_cost_s or 0.0))
     is_unseen = not len(trace.during(measurement.spans_s).samples)
@@ -38,7 +35,6 @@ def measured_point(
     if utilization_is_stuck(gpu, measurement, conditions):
         conditions = replace(conditions, utilization=None, mem_utilization=None)
     flags = set(flags_for(gpu, blank.setting, measurement, conditions, outcome, precision))
-    flags.update(further_flags)
     figures: dict[str, Any] = {}
     for name, estimate in (
         ("time_s", measurement.time),
@@ -56,7 +52,7 @@ def measured_point(
         achieved_mem_mhz=conditions.mem_mhz,
         iterations=float(measurement.batches.work.sum()),
         temperature_c=conditions.temperature_c,
-        flags=tuple(flag for flag in Flag if flag in flags),
+        flags=tuple(flags),
         per=outcome.per,
         stop_reason=outcome.stop_reason.value,
         counter_power_w=figures.get("power_w") if measurement.from_counter else None,

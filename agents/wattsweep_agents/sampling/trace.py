@@ -45,6 +45,12 @@ class Trace:
             sum(trace.missed_reads for trace in traces),
         )
 
+    def shifted(self, by_s: float) -> "Trace":
+        ticks, samples = self.ticks.copy(), self.samples.copy()
+        ticks[:, 0] += by_s
+        samples[:, 0] += by_s
+        return Trace(ticks, samples, self.missed_reads)
+
     def column(self, name: str) -> Floats:
         return self.samples[:, SAMPLE_COLUMNS.index(name)]
 

@@ -8,7 +8,6 @@ from wattsweep_analysis.advice.gains import advise_kernel
 from wattsweep_analysis.advice.kernels import Kernel
 from wattsweep_analysis.advice.result import Advice
 from wattsweep_analysis.advice.textbook import chip_name, textbook_costs
-from wattsweep_core.gpu import Source
 
 
 def advise_kernels(kernels: Sequence[Kernel], tables: Sequence[CostTable] = ()) -> Advice:
@@ -48,7 +47,7 @@ def _choose(
         )
         return costs, fits(costs)
     costs = next(filter(fits, tables), tables[0])
-    if costs.source is not Source.NVML:
+    if not (costs.source and costs.source.is_measured):
         notes.append(f"The characterization is {str(costs.source).upper()}, not measured.")
     if model is None:
         notes.append(f"The profile names no GPU, so it is taken to be from {costs.gpu_model}.")

@@ -10,7 +10,6 @@ from wattsweep_analysis.recommendation.result import (
     Recommendations,
     Verdict,
 )
-from wattsweep_core.gpu import Source
 from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Knob
 
@@ -55,7 +54,7 @@ def _script(
         else:
             figures = f"saves {answer.energy_saving:.1%} of energy, time {answer.slowdown:+.1%}"
             block = [_comment(f"{name}: {figures}, against {answer.default}.")]
-        if answer.source is not Source.NVML:
+        if not answer.source.is_measured:
             block.append(_comment(f"The data is {PROVENANCE[answer.source]}."))
         block += [_comment(f"{caution.flag}: {caution.meaning}") for caution in answer.flags]
         if answer.verdict is Verdict.CHANGE:
@@ -70,7 +69,7 @@ def _script(
 def _nvidia_smi_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
     command = "sudo nvidia-smi"
     plain_uuids = all(uuid.replace("-", "").isalnum() for uuid in curve.gpu_uuids)
-    if answer.source is Source.NVML and curve.gpu_uuids and plain_uuids and len(curve.nodes) <= 1:
+    if answer.source.is_measured and curve.gpu_uuids and plain_uuids and len(curve.nodes) <= 1:
         command += f" -i {','.join(curve.gpu_uuids)}"
     else:
         yield _comment("This sets every GPU of the node; add -i INDEX to choose.")
@@ -80,7 +79,7 @@ def _nvidia_smi_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
             yield f"{command} --lock-{name}-clocks={clock_mhz:g},{clock_mhz:g}"
             undo.append(f"{command} --reset-{name}-clocks")
     if limit_w := setting.power_limit_w:
-        found = curve.default if answer.source is Source.NVML else None
+        found = curve.default if answer.source.is_measured else None
         found_w = found.enforced_power_limit_w if found else None
         if found_w is None:
             yield "nvidia-smi --query-gpu=index,power.limit --format=csv"

@@ -41,7 +41,7 @@ def some_of(names: Sequence[str]) -> str:
 
 def mark_of(sources: Iterable[Source]) -> str:
     """What a figure must say about data that wattsweep did not measure."""
-    return "; ".join(PROVENANCE[s] for s in dict.fromkeys(sources) if s is not Source.NVML)
+    return "; ".join(PROVENANCE[s] for s in dict.fromkeys(sources) if not s.is_measured)
 
 
 def hardware_of(curve: Curve) -> str:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from wattsweep.selection import select_gpus
-from wattsweep_agents.backends.nvml import survey
+from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.deadline import within
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wattsweep.api.status import GpuStatus, status
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.diagnosis.deadline import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.guard import ClaimState, Recovery, recover_all
@@ -38,4 +38,4 @@ def restore(*, discard: bool = False) -> RestoreResult:
 def reachable_gpus() -> list[GpuInfo]:
     """The GPUs that a restore could put back. Raises DriverError if there is none."""
     with advice_for_pods():
-        return within(START_TIMEOUT_S, nvml.discover)
+        return within(START_TIMEOUT_S, hardware.discover)

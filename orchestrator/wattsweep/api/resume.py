@@ -7,8 +7,7 @@ from functools import partial
 from wattsweep.coordination.execute import PathLike
 from wattsweep.coordination.grid_schedule import MeasuredPoints
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
-from wattsweep.plans.resolve import cluster_of
+from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.plans.stored import restore_plan, same_hardware
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_core.errors import InputError
@@ -60,12 +59,11 @@ def resume(
             tell(Note("The run is already complete."))
             return before
         recorder = Recorder("sweep", before.path, tell, earlier=before)
-        with cluster_of(plan) as cluster:
-            screen = partial(same_hardware, manifest.gpus)
-            resolved = resolve_sweep(plan, recorder, cluster, workloads=kernels, screen=screen)
+        screen = partial(same_hardware, manifest.gpus)
+        with prepared_sweep(plan, recorder, workloads=kernels, screen=screen) as (resolved, joined):
             if absent := len(manifest.gpus) - len(resolved.gpu_specs):
                 recorder(Note(f"{absent} of the run's {len(manifest.gpus)} GPUs are not here."))
                 models = {gpu_spec.info.model for gpu_spec in resolved.gpu_specs}
                 can_stand_in = plan.has_axes and not plan.each_gpu
                 recorder.is_whole = can_stand_in and all(g.model in models for g in manifest.gpus)
-            return run_sweep(resolved, recorder, MeasuredPoints(before.points))
+            return run_sweep(resolved, joined, recorder, MeasuredPoints(before.points))

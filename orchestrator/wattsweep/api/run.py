@@ -71,9 +71,7 @@ def run(
     answer = None
     if from_run is not None:
         answer, setting = _answer(from_run, workload, job.name, max_slowdown)
-        origin = (
-            "" if answer.source is Source.NVML else f" The data is {PROVENANCE[answer.source]}."
-        )
+        origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
         recorder(Note(f"The recommended setting for {answer.workload} is: {setting}.{origin}"))
         knobs = {"core": setting.core_mhz, "mem": setting.mem_mhz, "power": setting.power_limit_w}
         plan = make_plan(values | knobs)

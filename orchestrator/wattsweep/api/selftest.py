@@ -14,7 +14,7 @@ from wattsweep.selftests.checks import CHECKS, Needs
 from wattsweep.selftests.redaction import describe_board
 from wattsweep.selftests.result import CheckResult, CheckStatus, GpuSelfTest, SelfTest, verdict
 from wattsweep.selftests.running import WINDOW_S, OnCheck, Session, run_checks
-from wattsweep_agents.backends.nvml import survey
+from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.deadline import within
 from wattsweep_core.errors import DriverError, GpuLostError, InputError

@@ -7,10 +7,9 @@ from typing import Any, Unpack
 
 from wattsweep.coordination.execute import PathLike, open_recorder
 from wattsweep.coordination.grid_schedule import GridSchedule
-from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
+from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.plans.options import SweepOptions
 from wattsweep.plans.plan import Plan, make_plan
-from wattsweep.plans.resolve import cluster_of
 from wattsweep.updates import Note, OnUpdate, Update
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.store.reader import Run
@@ -61,17 +60,16 @@ def sweep(
     """
     checked = _plan(plan, options)
     recorder = open_recorder("sweep", out, on_update, always_stored=True)
-    with cluster_of(checked) as cluster:
-        return run_sweep(resolve_sweep(checked, recorder, cluster), recorder)
+    with prepared_sweep(checked, recorder) as (resolved, engine):
+        return run_sweep(resolved, engine, recorder)
 
 
 def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> DryRun:
     """Check a sweep and list its points, changing nothing. Takes what `sweep` takes."""
     updates: list[Update] = []
     checked = _plan(plan, options)
-    with cluster_of(checked) as cluster:
-        resolved = resolve_sweep(checked, updates.append, cluster, dry_run=True)
-    schedule = GridSchedule(resolved)
+    with prepared_sweep(checked, updates.append, dry_run=True) as (resolved, _):
+        schedule = GridSchedule(resolved)
     requests = {group: list(schedule.preview(group)) for group in resolved.groups}
     return DryRun(
         points=tuple(

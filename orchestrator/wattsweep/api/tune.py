@@ -109,7 +109,7 @@ def tune(
             resolved,
             schedule,
             recorder,
-            usual_engine="inline",
+            engine="inline",
             once_only=keep_running,
             plan_extras=extras,
         )

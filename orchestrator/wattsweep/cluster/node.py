@@ -6,7 +6,7 @@ import os
 import pwd
 from dataclasses import asdict, dataclass, replace
 
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.real import JobSite
 from wattsweep_agents.backends.visibility import Allocation, visible_gpus
 from wattsweep_agents.guard import recover_all
@@ -85,7 +85,7 @@ def survey_this_node(recover: bool) -> NodeReport:
     notes = [recovery.message for recovery in recover_all()] if recover else []
     site_config = _NO_SITE_CONFIG
     try:
-        site_config = survey_site([replace(gpu, node=settings.name) for gpu in nvml.discover()])
+        site_config = survey_site([replace(gpu, node=settings.name) for gpu in hardware.discover()])
         gpus = visible_gpus(site_config.gpus, settings.allocation.variables)
     except WattsweepError as error:
         gpus = []

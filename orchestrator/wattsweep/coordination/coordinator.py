@@ -95,7 +95,7 @@ class Coordinator:
         state = self._states[group]
         if not state.retired:
             state.awaited = {group.uuids[0]}
-            self._session.submit(group.uuids, FinishJob(setting))
+            self._session.submit(group.uuids, FinishJob(dict.fromkeys(group.uuids, setting)))
             self._pump()
 
     def _pump(self) -> None:
@@ -144,7 +144,11 @@ class Coordinator:
             state.trial = self._new_trial(state, request)
             state.awaited = {state.group.uuids[0]}
             self._under_way += 1
-            self._recorder(TrialStarted(state.group.gpus, request.workload.name, request.setting))
+            self._recorder(
+                TrialStarted(
+                    state.group.gpus, request.workload.name, request.setting, request.gpu_settings
+                )
+            )
             self._session.submit(state.group.uuids, state.trial)
 
     def _new_trial(self, state: GroupState, request: TrialRequest) -> Trial:
@@ -153,7 +157,7 @@ class Coordinator:
         return Trial(
             trial_id,
             request.workload,
-            request.setting,
+            request.settings_for(state.group),
             self._config,
             seed=zlib.crc32(f"{self._resolved.seed} {trial_id}".encode()),
             is_default=request.is_default,
@@ -208,7 +212,7 @@ class Coordinator:
             self._ask_each(state, self._session.revival)
 
     def _takes_back(self, state: GroupState, *, is_loss: bool) -> bool:
-        """Whether the request gets another try. Unbounded, one could bring down group after group."""
+        """Whether the request gets another try. Unbounded, one could bring down every group."""
         request = state.request
         assert request is not None
         key = (self._point_of(state.group, request), is_loss)

@@ -10,10 +10,10 @@ from wattsweep.coordination.coordinator import Coordinator
 from wattsweep.coordination.recorder import Recorder, new_run_path
 from wattsweep.coordination.schedule import Schedule
 from wattsweep.coordination.session import Session
+from wattsweep.engines.engine import Engine
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import Note, OnUpdate, RunStarted, ignore_update
 from wattsweep_agents.meter.presets import MeterConfig
-from wattsweep_core.gpu import Source
 from wattsweep_core.store.writer import check_new_run_folder
 
 PathLike = str | os.PathLike[str]
@@ -35,21 +35,24 @@ def coordinating(
     schedule: Schedule,
     recorder: Recorder,
     *,
-    usual_engine: str,
+    engine: Engine | str,
     config: MeterConfig | None = None,
     once_only: bool = False,
     plan_extras: Mapping[str, Any] | None = None,
 ) -> Iterator[Coordinator]:
-    """However the block ends, the GPUs are put back first, and then the folder is closed."""
+    """However the block ends, the GPUs are put back first, and then the folder is closed.
+
+    `engine` is one that is open, or the name of the one to open unless the plan names another.
+    """
     reached_the_end = False
     try:
-        with _metrics(resolved, recorder), Session(resolved, usual_engine) as session:
+        with _metrics(resolved, recorder), Session(resolved, engine) as session:
             for text in session.notes:
                 recorder(Note(text))
             recorder.begin(resolved, plan_extras or {})
             gpus = [gpu_spec.info for gpu_spec in resolved.gpu_specs]
             recorder(
-                RunStarted(gpus, resolved.cluster is None or gpus[0].source is not Source.NVML)
+                RunStarted(gpus, resolved.plan.address is None or not gpus[0].source.is_measured)
             )
             config = config or resolved.plan.meter_config
             yield Coordinator(resolved, session, schedule, recorder, config, once_only=once_only)

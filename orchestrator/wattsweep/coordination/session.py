@@ -28,7 +28,7 @@ _POLL_S = 0.2
 class Session:
     """Inside the `with` block every agent is ready, and every check has passed."""
 
-    def __init__(self, resolved: ResolvedPlan, usual_engine: str) -> None:
+    def __init__(self, resolved: ResolvedPlan, engine: Engine | str) -> None:
         self._resolved = resolved
         plan = resolved.plan
         grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
@@ -46,7 +46,7 @@ class Session:
         self.notes: dict[str, None] = {}  # from the agents, each once
         self._started = False
         self._ended = threading.Event()
-        self.engine: Engine = resolved.cluster or open_engine(plan.engine or usual_engine)
+        self.engine = open_engine(plan.engine or engine) if isinstance(engine, str) else engine
 
     def __enter__(self) -> Self:
         try:

@@ -61,7 +61,7 @@ def run_once(
 ) -> Measured:
     config = replace(resolved.plan.meter_config, repeats=repeats)
     with coordinating(
-        resolved, schedule, recorder, usual_engine="inline", config=config, once_only=True
+        resolved, schedule, recorder, engine="inline", config=config, once_only=True
     ) as coordinator:
         coordinator.run()
     exit_code = coordinator.child_exit_code

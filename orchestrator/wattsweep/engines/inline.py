@@ -1,18 +1,17 @@
 """Agents in this process, for one node. Needs no Ray."""
 
 import queue
-import threading
 from collections import Counter, deque
 from collections.abc import Sequence
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from wattsweep.engines.engine import BACKLOG, agent_lost
-from wattsweep.engines.serving import serve_in_thread
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_core.errors import RestoreError
+from wattsweep_core.threads import in_daemon_thread
 
 _START_TIMEOUT_S = 60.0
 _HUNG = "is stuck in a call to the driver"
@@ -31,7 +30,7 @@ class InlineEngine:
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         # Side by side, as each agent spends half a second watching its sensors.
-        openings = [(gpu_spec.info, _open_in_thread(gpu_spec)) for gpu_spec in gpu_specs]
+        openings = [(spec.info, in_daemon_thread(partial(Agent, spec))) for spec in gpu_specs]
         for info, opening in openings:
             try:
                 self._agents[info.uuid] = opening.result(_START_TIMEOUT_S)
@@ -42,8 +41,8 @@ class InlineEngine:
         if self._lost.isdisjoint(gpu_uuids):
             leader, *others = (self._agents[uuid] for uuid in gpu_uuids)
             self._under_way[gpu_uuids[0]] = gpu_uuids
-            serve_in_thread(
-                leader, request, [agent.local_gpu for agent in others], self._events.put
+            leader.perform_in_thread(
+                request, [agent.local_gpu for agent in others], self._events.put
             )
         else:
             self._refuse(gpu_uuids)
@@ -89,17 +88,3 @@ class InlineEngine:
     def _refuse(self, group: Sequence[str]) -> None:
         lost = next(self._agents[uuid].info for uuid in group if uuid in self._lost)
         self._refusals.append(Finished(group[0], error=agent_lost(lost, _HUNG)))
-
-
-def _open_in_thread(gpu_spec: GpuSpec) -> "Future[Agent]":
-    """An executor's thread would keep the process alive if the driver hung."""
-    opening: Future[Agent] = Future()
-
-    def open_agent() -> None:
-        try:
-            opening.set_result(Agent(gpu_spec))
-        except Exception as error:
-            opening.set_exception(error)
-
-    threading.Thread(target=open_agent, daemon=True).start()
-    return opening

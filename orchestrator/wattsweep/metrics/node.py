@@ -40,9 +40,9 @@ def node_exporter(
 
 
 def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
-    from wattsweep_agents.backends import nvml
+    from wattsweep_agents.backends import hardware
 
-    boards, unopened = nvml.survey()
+    boards, unopened = hardware.survey()
     if not boards:
         raise DriverError(f"No GPU can be read. {unopened[0].cause}", unopened[0].fix)
     # Power belongs to the board, so a job that is given slices is shown whole boards, once each.
@@ -54,7 +54,7 @@ def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
     chosen = select_gpus(visible, selection)
     lost = sum(isinstance(error, GpuLostError) for error in unopened)
     return NodeCollector(
-        [nvml.open_reader(gpu.uuid) for gpu in chosen],
+        [hardware.open_reader(gpu.uuid) for gpu in chosen],
         name=name,
         unselected=[gpu.uuid for gpu in boards if gpu not in chosen],
         lost=lost if len(chosen) == len(boards) else 0,

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from wattsweep.updates import GpuReleased, LiveReading, RunStarted, TrialStarted, Update
 from wattsweep_agents.exporter.journals import alteration_of, read_alterations
 from wattsweep_agents.exporter.series import Alteration, GpuState, Sensed, gpu_families
-from wattsweep_core.gpu import GpuInfo, Source
+from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import AS_FOUND, Setting
 
 # Agents stream several times a second, but only during a trial.
@@ -34,7 +34,8 @@ class StreamedGpus:
                 self._gpus = {gpu.uuid: gpu for gpu in gpus}
                 self._settings = dict.fromkeys(self._gpus, AS_FOUND)
             case TrialStarted(gpus=gpus, setting=setting) if self._gpus:
-                self._settings.update((gpu.uuid, setting) for gpu in gpus)
+                settings = update.gpu_settings or [setting] * len(gpus)
+                self._settings.update(zip((gpu.uuid for gpu in gpus), settings, strict=True))
             case LiveReading(gpu_uuid=uuid) if uuid in self._settings:
                 sensed = Sensed(update.reading, update.energy_counter_j)
                 self._heard[uuid] = _Heard(sensed, self._settings[uuid], time.monotonic())
@@ -46,13 +47,13 @@ class StreamedGpus:
         return StreamedGpus(self._gpus, dict(self._settings), dict(self._heard))
 
     def families(self) -> list[Metric]:
-        any_real = any(gpu.source is Source.NVML for gpu in self._gpus.values())
+        any_real = any(gpu.source.is_measured for gpu in self._gpus.values())
         journalled = read_alterations() if any_real else {}
         oldest_s = time.monotonic() - STALE_AFTER_S
         states = []
         for uuid, gpu in self._gpus.items():
             heard = self._heard.get(uuid)
-            if gpu.source is Source.NVML:
+            if gpu.source.is_measured:
                 alteration = alteration_of(uuid, journalled)
             else:
                 alteration = Alteration(heard.setting if heard else AS_FOUND)

@@ -5,9 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import cycle
 
-from wattsweep.cluster.address import parse_address
 from wattsweep.cluster.node import NodeReport
-from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.updates import Note, OnUpdate
@@ -21,18 +19,13 @@ from wattsweep_core.version import VERSION
 
 def cluster_gpus(
     plan: Plan,
-    cluster: RayEngine,
+    answers: Sequence[NodeReport | str],
     pretended: Sequence[SimulatedGpu | ReplayedGpu],
     tell: OnUpdate,
     *,
     recover: bool,
 ) -> list[GpuSpec]:
-    """Each node's real GPUs, or the `pretended` ones dealt out to the nodes."""
-    assert plan.address is not None
-    head = parse_address(plan.address, "--address")
-    if plan.min_nodes:
-        tell(Note(f"The run waits for the cluster at {head} (--min-nodes {plan.min_nodes})."))
-    answers = cluster.survey(head, plan.min_nodes, recover=recover and not pretended)
+    """Each node's real GPUs, or the `pretended` ones spread over the nodes."""
     for answer in answers:
         if isinstance(answer, str):
             tell(Note(answer))

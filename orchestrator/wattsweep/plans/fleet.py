@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wattsweep.engines.ray.engine import RayEngine
+from wattsweep.cluster.node import NodeReport
 from wattsweep.plans.cluster_fleet import cluster_gpus
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.selection import select_gpus, select_model
 from wattsweep.updates import Note, OnUpdate
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import ReplayedGpu, replayed_gpu
@@ -25,7 +25,7 @@ from wattsweep_core.gpu import GpuInfo
 
 @dataclass(frozen=True, eq=False)
 class GpuGroup:
-    """The GPUs of one job: all on one node, and set together. The first one's agent leads."""
+    """The GPUs of one job: set together, on one node or several. The first one's agent leads."""
 
     number: int
     gpus: tuple[GpuInfo, ...]
@@ -36,18 +36,23 @@ class GpuGroup:
 
 
 def find_gpus(
-    plan: Plan, seed: int, tell: OnUpdate, cluster: RayEngine | None, *, recover: bool
+    plan: Plan,
+    seed: int,
+    tell: OnUpdate,
+    nodes: Sequence[NodeReport | str] | None,
+    *,
+    recover: bool,
 ) -> list[GpuSpec]:
     """With `recover`, GPUs that an earlier run left changed are put back first."""
     pretended = _pretended_gpus(plan, seed, tell)
     gpu_specs: Sequence[GpuSpec]
-    if cluster is not None:
-        gpu_specs = cluster_gpus(plan, cluster, pretended, tell, recover=recover)
+    if nodes is not None:
+        gpu_specs = cluster_gpus(plan, nodes, pretended, tell, recover=recover)
     else:
         gpu_specs = pretended or [RealGpu(gpu) for gpu in _real_gpus(plan, tell, recover)]
     by_uuid = {gpu_spec.info.uuid: gpu_spec for gpu_spec in gpu_specs}
     gpus = select_gpus(select_model([r.info for r in gpu_specs], plan.gpu_model), plan.gpus)
-    if cluster is None and not pretended:
+    if nodes is None and not pretended:
         _heed_claims(gpus, tell, refuse=recover)
     return [by_uuid[gpu.uuid] for gpu in gpus]
 
@@ -69,7 +74,7 @@ def _real_gpus(plan: Plan, tell: OnUpdate, recover: bool) -> list[GpuInfo]:
     # Before the inventory, or a left-over power limit would pass for the site's.
     for recovery in recover_all() if recover else ():
         tell(Note(recovery.message))
-    site, allocation = survey_site(nvml.discover()), callers_allocation()
+    site, allocation = survey_site(hardware.discover()), callers_allocation()
     visible = visible_gpus(site.gpus, allocation.variables)
     if not visible:
         raise InputError(

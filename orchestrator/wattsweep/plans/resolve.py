@@ -1,13 +1,10 @@
 """A plan laid out on its GPUs: every check that needs no agent has been made."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wattsweep.cluster.address import parse_address
-from wattsweep.cluster.token import find_token
-from wattsweep.engines.ray.engine import RayEngine
+from wattsweep.cluster.node import NodeReport
 from wattsweep.plans.fleet import GpuGroup, find_gpus, form_groups
 from wattsweep.plans.grid import Grid, check_size, gpu_grid, table_grid
 from wattsweep.plans.plan import Plan
@@ -39,7 +36,6 @@ class ResolvedPlan:
     gpu_specs: Sequence[GpuSpec]
     workloads: Sequence[WorkloadSpec]
     pools: Sequence[Pool]
-    cluster: RayEngine | None = None  # already joined, for a plan with an address
 
     @property
     def groups(self) -> list[GpuGroup]:
@@ -50,17 +46,6 @@ class ResolvedPlan:
         return self.gpu_specs[0].virtual_time
 
 
-@contextmanager
-def cluster_of(plan: Plan) -> Iterator[RayEngine | None]:
-    """The engine through which a plan with an address is laid out and then run."""
-    if plan.address is None:
-        yield None
-        return
-    parse_address(plan.address, "--address")
-    with closing(RayEngine(find_token(plan.token_file)[0])) as engine:
-        yield engine
-
-
 def resolve_plan(
     plan: Plan,
     tell: OnUpdate,
@@ -69,17 +54,18 @@ def resolve_plan(
     default_axes: DefaultAxes | None = None,
     dry_run: bool = False,
     workloads: Sequence[WorkloadSpec] | None = None,
-    cluster: RayEngine | None = None,
+    nodes: Sequence[NodeReport | str] | None = None,
     screen: Callable[[Sequence[GpuSpec]], list[GpuSpec]] = list,
 ) -> ResolvedPlan:
     """`group_size` applies unless the plan names one; None puts all GPUs in one group.
 
-    `screen` may leave out GPUs that the plan selects, or refuse them.
+    `nodes` are the answers of a cluster, for a plan with an address. `screen` may leave out
+    GPUs that the plan selects, or refuse them.
     """
     seed = secrets.randbelow(2**31) if plan.seed is None else plan.seed
     if workloads is None and plan.replay is None:
         workloads = planned_workloads(plan)
-    gpu_specs = screen(find_gpus(plan, seed, tell, cluster, recover=not (plan.observe or dry_run)))
+    gpu_specs = screen(find_gpus(plan, seed, tell, nodes, recover=not (plan.observe or dry_run)))
     groups = form_groups(
         [gpu_spec.info for gpu_spec in gpu_specs], plan.gpus_per_job or group_size, tell
     )
@@ -103,7 +89,7 @@ def resolve_plan(
         tell(Note(note))
     in_use = {uuid for group in groups for uuid in group.uuids}
     return ResolvedPlan(
-        plan, seed, [r for r in gpu_specs if r.info.uuid in in_use], workloads, pools, cluster
+        plan, seed, [r for r in gpu_specs if r.info.uuid in in_use], workloads, pools
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from wattsweep_agents import tenants
-from wattsweep_agents.backends.nvml import open_reader
+from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.guard import ClaimState, list_claims
 from wattsweep_core.account import invoking_account
 from wattsweep_core.clock import RealClock

@@ -9,29 +9,10 @@ from typing import Any
 
 from wattsweep.selftests.gpu import GpuUnderTest, Sample
 from wattsweep.selftests.result import CheckResult, verdict
-from wattsweep_agents.backends.nvml.calls import Getters, call, field
-from wattsweep_agents.backends.nvml.driver import open_handle
-from wattsweep_agents.backends.nvml.inventory import (
-    CORE_CLOCK,
-    counter_covers_module,
-    from_milli,
-    power_mw,
-)
+from wattsweep_agents.backends.hardware import describe_driver, one_read
 from wattsweep_agents.sampling.probe import probe_sensors
 from wattsweep_core.clock import RealClock
 
-_FIELDS = (
-    "POWER_AVERAGE",
-    "POWER_INSTANT",
-    "POWER_CURRENT_LIMIT",
-    "MEMORY_TEMP",
-    "PERF_POLICY_POWER",
-    "PERF_POLICY_THERMAL",
-    "CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN",
-    "CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN",
-    "CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN",
-)
-_ANSWERED_OR_ABSENT = (0, 3, 13, 26)  # NVML's return codes
 _THROTTLE_TOTALS = ("power_capped_s", "thermal_throttled_s", "power_braked_s")
 _AVERAGED = ("core_mhz", "mem_mhz", "utilization", "temperature_c", "enforced_power_limit_w")
 _POLLS_S = (0.1, 0.02, 0.002)  # fast polling is said to bias the counter
@@ -53,21 +34,13 @@ def mean_power_w(samples: Iterable[Sample]) -> float | None:
 def check_inventory(gpu: GpuUnderTest) -> CheckResult:
     reading, limit_w = gpu.reader.read(), gpu.reader.power_limit_w()
     clocks_mhz, range_w = gpu.info.core_clocks_mhz(), gpu.info.power_limit_range_w
-    handle, _ = open_handle(gpu.info.uuid)
-    getters = Getters(handle, gpu.info.label)
-    answers = getters.answering(*map(field, _FIELDS))
-    code, _ = call("nvmlDeviceGetApplicationsClock", handle, CORE_CLOCK)
-    figures = {
-        "fields": {name: field(name) in answers for name in _FIELDS},
-        "module_power_w": from_milli(power_mw(getters, "module")),
-        "counter_covers_module": gpu.info.power_scope == "gpu" and counter_covers_module(getters),
-        "application_clocks_code": code,
-        "application_clocks_mhz": gpu.reader.application_clocks_mhz(),
-    }
+    figures, fault = describe_driver(gpu.info.uuid)
+    figures["application_clocks_mhz"] = gpu.reader.application_clocks_mhz()
+    fields = figures["fields"]
     core = f"Core {clocks_mhz[0]}-{clocks_mhz[-1]} MHz" if clocks_mhz else "No clock table"
     limit = f"power limit {limit_w:g} W" if limit_w else "no power limit"
     return verdict(
-        f"{core}, {limit}; {len(answers)} of {len(_FIELDS)} NVML fields answer.",
+        f"{core}, {limit}; {sum(fields.values())} of {len(fields)} of the driver's fields answer.",
         figures,
         (
             not clocks_mhz or (reading.core_mhz or 0) <= 1.02 * clocks_mhz[-1],
@@ -81,17 +54,16 @@ def check_inventory(gpu: GpuUnderTest) -> CheckResult:
             reading.temperature_c is None or 5 < reading.temperature_c < 110,
             f"The temperature reads {reading.temperature_c} C.",
         ),
-        (code in _ANSWERED_OR_ABSENT, f"Reading the application clocks gives NVML's code {code}."),
+        (not fault, fault),
     )
 
 
 def check_sensors(gpu: GpuUnderTest) -> CheckResult:
     profile = probe_sensors(gpu.reader, RealClock())
-    getters = Getters(open_handle(gpu.info.uuid)[0], gpu.info.label)
     costs = {
         "counter_read": _read_cost(gpu.reader.energy_j),
         "full_read": _read_cost(gpu.reader.read),
-        "single_read": _read_cost(lambda: getters.get("ClockInfo", CORE_CLOCK)),
+        "single_read": _read_cost(one_read(gpu.info.uuid)),
     }
     counter = "There is no energy counter for the GPU"
     if profile.period_s:

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.standin import StandIn
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import DetachedGuard
 
 
@@ -22,7 +22,7 @@ def open_guard(gpus):
     guards = []
 
     def open_one(gpu=0, lease_s=600, owner="wattsweep sweep"):
-        info = nvml.open_reader(gpus.uuids[gpu]).info
+        info = hardware.open_reader(gpus.uuids[gpu]).info
         guards.append(DetachedGuard(info, lease_s=lease_s, owner=owner))
         return guards[-1]
 

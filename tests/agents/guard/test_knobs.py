@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.standin import SETTERS
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import InProcessGuard
 from wattsweep_agents.guard.knobs import Knobs
 from wattsweep_core.errors import (
@@ -22,7 +22,7 @@ LOCKS = "*LockedClocks"
 
 @pytest.fixture
 def control(gpus):
-    return nvml.open_control(gpus.uuids[0])
+    return hardware.open_control(gpus.uuids[0])
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_application_clocks_stand_in_for_missing_locks(gpus, guard, found_core_m
 def test_a_low_memory_clock_gets_a_core_clock_that_is_listed_for_it(gpus):
     gpus.set(core_max_at_low_mem_mhz=645)
     gpus.fail(LOCKS, 3)
-    InProcessGuard(nvml.open_control(gpus.uuids[0])).apply(Setting(mem_mhz=1593))
+    InProcessGuard(hardware.open_control(gpus.uuids[0])).apply(Setting(mem_mhz=1593))
     assert gpus.state(0).application_clocks == (645, 1593)
 
 
@@ -157,7 +157,7 @@ def test_a_lost_gpu_is_reported_as_lost(gpus, either_guard):
 
 def test_a_gpu_in_mig_mode_is_refused(gpus, open_guard):
     gpus.set(mig=True)
-    for open_one in (open_guard, lambda: InProcessGuard(nvml.open_control(gpus.uuids[0]))):
+    for open_one in (open_guard, lambda: InProcessGuard(hardware.open_control(gpus.uuids[0]))):
         with pytest.raises(NotSupportedError, match="MIG"):
             open_one()
 

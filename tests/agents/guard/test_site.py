@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.guards import leave_changed
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import recover_all
 from wattsweep_agents.guard.change import Control
 from wattsweep_agents.guard.site import baseline_locks
@@ -26,7 +26,7 @@ def config(tmp_path, monkeypatch):
 
 @pytest.fixture
 def info(gpus):
-    return nvml.open_reader(gpus.uuids[0]).info
+    return hardware.open_reader(gpus.uuids[0]).info
 
 
 def test_the_baseline_is_what_as_found_means(gpus, config, open_guard):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.standin import SETTERS
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_core.errors import (
     GpuBusyError,
     GpuError,
@@ -26,7 +26,7 @@ EVERY_SETTER = {
 def test_each_knob_is_set_and_undone_on_the_gpu_named_alone(stand_in):
     gpus = stand_in(2)
     found = gpus.state(1)
-    control = nvml.open_control(gpus.uuids[1])
+    control = hardware.open_control(gpus.uuids[1])
     control.lock_core_clock(900, 1200)
     control.lock_mem_clock(1593, 1593)
     control.set_application_clocks(1500, 1593)
@@ -59,7 +59,7 @@ def test_each_knob_is_set_and_undone_on_the_gpu_named_alone(stand_in):
 def test_a_refusal_is_our_error_with_the_gpu_and_a_fix(stand_in, code, kind):
     gpus = stand_in()
     found = gpus.state()
-    control = nvml.open_control(gpus.uuids[0])
+    control = hardware.open_control(gpus.uuids[0])
     gpus.fail(SETTERS, code)
     for name, arguments in EVERY_SETTER.items():
         with pytest.raises(GpuError, match=gpus.uuids[0]) as caught:
@@ -73,14 +73,14 @@ def test_missing_privilege_names_what_is_needed_and_what_works_without(stand_in)
     gpus = stand_in()
     gpus.fail(SETTERS, 4)
     with pytest.raises(NoPermissionError, match=r"900 MHz.*root.*SYS_ADMIN.*measure"):
-        nvml.open_control(gpus.uuids[0]).lock_core_clock(900, 900)
+        hardware.open_control(gpus.uuids[0]).lock_core_clock(900, 900)
 
 
 @pytest.mark.parametrize("code", [3, 13, 26])
 def test_without_application_clocks_the_other_knobs_work(stand_in, code):
     gpus = stand_in()
     gpus.fail("*ApplicationsClock*", code)
-    control = nvml.open_control(gpus.uuids[0])
+    control = hardware.open_control(gpus.uuids[0])
     assert control.application_clocks_mhz() is None
     control.lock_core_clock(900, 900)
     assert gpus.state().core_lock == (900, 900)
@@ -89,12 +89,12 @@ def test_without_application_clocks_the_other_knobs_work(stand_in, code):
 def test_a_setter_that_the_driver_lacks_is_not_supported(stand_in):
     gpus = stand_in(missing=["nvmlDeviceSetMemoryLockedClocks"])
     with pytest.raises(NotSupportedError, match="memory clock"):
-        nvml.open_control(gpus.uuids[0]).lock_mem_clock(1593, 1593)
+        hardware.open_control(gpus.uuids[0]).lock_mem_clock(1593, 1593)
 
 
 def test_a_setter_is_retried_while_the_gpu_is_not_ready(stand_in):
     gpus = stand_in()
     gpus.fail(SETTERS, 27, times=2)
-    nvml.open_control(gpus.uuids[0]).set_power_limit(300)
+    hardware.open_control(gpus.uuids[0]).set_power_limit(300)
     assert [call.code for call in gpus.setter_calls()] == [27, 27, 0]
     assert gpus.state().power_limit_w == 300

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.cli import run_json
 from tests.support.selftests import first_gpu, passed, read_only_checks
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.visibility import visible_gpus
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_cuda_and_nvml_read_cuda_visible_devices_alike():
         argv = [sys.executable, "-c", program]
         return subprocess.check_output(argv, env=os.environ | variables, text=True).strip()
 
-    gpus = nvml.discover()
+    gpus = hardware.discover()
     if not all(gpu.pci_bus_id for gpu in gpus):
         pytest.skip("NVML gives no PCI address here")
     for name in (first_gpu().uuid, first_gpu().uuid[:12], "0"):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.simulated import INFO
 from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
-from wattsweep_agents.backends.nvml import open_reader
+from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.backends.nvml.plausibility import Plausibility
 from wattsweep_agents.exporter.node import NodeCollector
 from wattsweep_core.reading import Reading

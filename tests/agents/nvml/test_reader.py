@@ -4,7 +4,7 @@ import statistics
 import pynvml
 import pytest
 
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.nvml.driver import open_handle
 from wattsweep_agents.backends.nvml.reader import NvmlReader
 from wattsweep_core.device import GpuControl, GpuReader
@@ -15,7 +15,7 @@ COUNTER = "nvmlDeviceGetTotalEnergyConsumption"
 
 
 def reader_of(gpus):
-    return nvml.open_reader(gpus.uuids[0])
+    return hardware.open_reader(gpus.uuids[0])
 
 
 def absent(reading):
@@ -166,7 +166,7 @@ def test_no_other_error_leaves_a_read(stand_in, code):
 @pytest.mark.parametrize("code", [15, 16])
 def test_a_lost_gpu_is_named_and_its_neighbour_reads_on(stand_in, code):
     gpus = stand_in(2)
-    lost, healthy = map(nvml.open_reader, gpus.uuids)
+    lost, healthy = map(hardware.open_reader, gpus.uuids)
     gpus.fail("*", code, gpu=0)
     for read in (lost.read, lost.energy_j, lost.power_limit_w, lost.process_ids):
         with pytest.raises(GpuLostError, match=gpus.uuids[0]):

@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 
 from tests.support.waiting import wait_until
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 
 
 def test_a_job_takes_the_time_and_energy_of_its_setting(stand_in):
     gpus = stand_in(switch_s=0)
-    nvml.open_control(gpus.uuids[0]).lock_core_clock(990, 990)
+    hardware.open_control(gpus.uuids[0]).lock_core_clock(990, 990)
     printed = subprocess.check_output(gpus.job(work=0.01, steps=3, report="print"), text=True)
     (job,) = gpus.jobs()
     truth = gpus.truth(core_mhz=990)
@@ -44,7 +44,7 @@ def test_power_falls_slowly_when_asked_to(stand_in):
 @pytest.mark.parametrize("gain", [1, 1.4])
 def test_the_counter_advances_by_whole_ticks(stand_in, gain):
     gpus = stand_in(tick_jitter_s=0, counter_gain=gain)
-    reader = nvml.open_reader(gpus.uuids[0])
+    reader = hardware.open_reader(gpus.uuids[0])
     first_j = reader.energy_j()
     ticks = wait_until(lambda: reader.energy_j() - first_j) / (70 * 0.1 * gain)
     assert ticks == pytest.approx(round(ticks), abs=0.001)
@@ -52,7 +52,7 @@ def test_the_counter_advances_by_whole_ticks(stand_in, gain):
 
 def test_a_killed_job_stops_loading_even_before_it_is_reaped(stand_in):
     gpus = stand_in(pid_offset=1_000_000)
-    reader = nvml.open_reader(gpus.uuids[0])
+    reader = hardware.open_reader(gpus.uuids[0])
     with subprocess.Popen(gpus.job(seconds=120)) as job:
         wait_until(lambda: gpus.get("loading"))
         listed = reader.process_ids()
@@ -64,7 +64,7 @@ def test_a_killed_job_stops_loading_even_before_it_is_reaped(stand_in):
 
 def test_a_lock_can_be_ignored_or_fall_short(stand_in):
     gpus = stand_in(switch_s=0, deliver_at_most_mhz=1275)
-    control = nvml.open_control(gpus.uuids[0])
+    control = hardware.open_control(gpus.uuids[0])
     gpus.skip("nvmlDeviceSetGpuLockedClocks", after=1)
     control.lock_core_clock(1410, 1410)
     control.lock_core_clock(900, 900)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.visibility import visible_gpus
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo, Source
@@ -69,8 +69,8 @@ def test_a_mig_slice_gets_one_line(text):
 def test_the_gpu_that_is_locked_is_the_gpu_that_is_loaded(stand_in, form):
     gpus = stand_in(3)
     names = {"index": "012", "uuid": gpus.uuids, "prefix": [uuid[:10] for uuid in gpus.uuids]}[form]
-    chosen = visible_gpus(nvml.discover(), {"CUDA_VISIBLE_DEVICES": ",".join(names[::-1])})[0]
-    nvml.open_control(chosen.uuid).lock_core_clock(900, 900)
+    chosen = visible_gpus(hardware.discover(), {"CUDA_VISIBLE_DEVICES": ",".join(names[::-1])})[0]
+    hardware.open_control(chosen.uuid).lock_core_clock(900, 900)
     env = {**os.environ, "CUDA_VISIBLE_DEVICES": chosen.uuid}
     subprocess.run(gpus.job(work=0.01), env=env, check=True)
     assert [call.gpu for call in gpus.setter_calls()] == [job.gpu for job in gpus.jobs()] == [2]

@@ -1,4 +1,4 @@
-"""The real driver, schedule and store over an engine whose speeds and faults a test chooses."""
+"""The real coordinator, schedule and store over an engine with scripted speeds and faults."""
 
 import heapq
 from collections import Counter
@@ -6,12 +6,17 @@ from dataclasses import replace
 from itertools import count
 
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import resolve_sweep, run_sweep
+from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import Note
 from wattsweep_agents.messages import Finished, Trial, to_ipc
 from wattsweep_core.point import Status
 from wattsweep_core.schema import points_to_batch
+
+
+def resolved_sweep(plan, tell):
+    with prepared_sweep(plan, tell) as (resolved, _):
+        return resolved
 
 
 class ScriptedEngine:
@@ -56,8 +61,8 @@ class Sweep:
         usual = {"simulate": "a100x4", "workloads": "gemm", "core": "600:max:12", "seed": 0}
         self.engine, updates = ScriptedEngine(fate, duration_s), []
         recorder = Recorder("sweep", folder / "run", updates.append)
-        resolved = resolve_sweep(make_plan({**usual, "realtime": True, **options}), recorder, None)
-        self.run = run_sweep(replace(resolved, cluster=self.engine), recorder)
+        resolved = resolved_sweep(make_plan({**usual, "realtime": True, **options}), recorder)
+        self.run = run_sweep(resolved, self.engine, recorder)
         self.updates = updates
         self.notes = " ".join(update.text for update in updates if isinstance(update, Note))
 

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from tests.orchestrator.coordination.scripted import ScriptedEngine
+from tests.orchestrator.coordination.scripted import ScriptedEngine, resolved_sweep
 from wattsweep.coordination import session
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import resolve_sweep
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import GpuReleased, ignore_update
 from wattsweep_agents.messages import FinishJob
@@ -17,18 +16,18 @@ from wattsweep_core.setting import Setting
 from wattsweep_core.specs import CommandSpec
 
 
-def laid_out(engine):
+def small_sweep():
     plan = make_plan({"simulate": "a100", "workloads": "gemm", "core": "900"})
-    return replace(resolve_sweep(plan, ignore_update, None), cluster=engine)
+    return resolved_sweep(plan, ignore_update)
 
 
 def test_a_job_that_ends_with_an_error_passes_on_its_code_and_costs_no_gpu():
     failure = WorkloadFailedError("It exited with code 5.")
     failure.child_exit_code = 5
     engine = ScriptedEngine(lambda _, r: failure if isinstance(r, FinishJob) else None, lambda _: 1)
-    resolved, updates = laid_out(engine), []
+    resolved, updates = small_sweep(), []
     recorder = Recorder("tune", None, updates.append)
-    with coordinating(resolved, GridSchedule(resolved), recorder, usual_engine="inline") as driver:
+    with coordinating(resolved, GridSchedule(resolved), recorder, engine=engine) as driver:
         driver.run()
         driver.finish_job(resolved.groups[0], Setting(900))
     assert driver.child_exit_code == 5
@@ -49,6 +48,6 @@ def test_the_release_waits_out_the_jobs_grace_time(monkeypatch):
     engine = SlowToEnd(lambda *_: None, lambda _: 1)
     monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=lambda: engine.now_s))
     job = CommandSpec("job", ("job",), "/", {}, grace_s=600)
-    with session.Session(replace(laid_out(engine), workloads=[job]), "inline") as held:
+    with session.Session(replace(small_sweep(), workloads=[job]), engine) as held:
         engine.ends_at_s = job.grace_s
     assert not held.busy

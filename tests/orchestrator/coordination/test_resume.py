@@ -11,12 +11,12 @@ from dataclasses import replace
 import pytest
 
 import wattsweep
+from tests.orchestrator.coordination.scripted import resolved_sweep
 from tests.support import network
 from tests.support.cli import cli_argv, run_cli
 from tests.support.skipping import skip_or_fail_in_ci
 from wattsweep.api.resume import resume
 from wattsweep.coordination.grid_schedule import MeasuredPoints, assign_points
-from wattsweep.coordination.sweeping import resolve_sweep
 from wattsweep.plans.plan import make_plan
 from wattsweep.plans.resolve import Pool
 from wattsweep.updates import TrialStarted, ignore_update
@@ -189,7 +189,7 @@ def test_only_a_sweep_is_resumed(tmp_path):
 
 
 def test_a_point_under_one_site_limit_does_not_count_for_gpus_under_another():
-    resolved = resolve_sweep(make_plan({**PLAN, "core": "900"}), ignore_update, None)
+    resolved = resolved_sweep(make_plan({**PLAN, "core": "900"}), ignore_update)
     (pool,) = resolved.pools
     resolved = replace(resolved, pools=[Pool([group], pool.grids) for group in pool.groups])
     gpu = resolved.gpu_specs[0].info

@@ -1,9 +1,8 @@
 from collections import Counter
 
-from tests.orchestrator.coordination.scripted import Sweep
+from tests.orchestrator.coordination.scripted import Sweep, resolved_sweep
 from wattsweep.cli.views.survey import show_survey
 from wattsweep.coordination.execute import open_recorder
-from wattsweep.coordination.sweeping import resolve_sweep
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import Progress
 from wattsweep_analysis.survey import survey_fleet
@@ -105,7 +104,7 @@ def test_two_runs_that_begin_in_the_same_second_get_a_folder_each(tmp_path, monk
     monkeypatch.chdir(tmp_path)
     first, second = (open_recorder("sweep", None, None, always_stored=True) for _ in range(2))
     second.folder = first.folder
-    resolved = resolve_sweep(make_plan({"simulate": "t4", "workloads": "gemm"}), first, None)
+    resolved = resolved_sweep(make_plan({"simulate": "t4", "workloads": "gemm"}), first)
     for recorder in (first, second):
         recorder.begin(resolved, {})
         recorder.finish(reached_the_end=True)

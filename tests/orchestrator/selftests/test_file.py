@@ -8,7 +8,7 @@ import pytest
 from tests.support.recording_driver import recording_driver_env
 from tests.support.standin.from_selftest import from_selftest
 from wattsweep.selftests.redaction import redact
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 
 UUID = "GPU-8f6a0c1e-52d4-4b7a-9c33-0123456789ab"
 # A B200's clocks, with its steps of 7 and 8 MHz, and much else that the default does not have.
@@ -71,7 +71,7 @@ def test_errors_that_name_the_machine_reach_the_file_without_it(stand_in, selfte
     gpus = stand_in(3)
     gpus.fail("nvmlDeviceGetTotalEnergyConsumption", 15, gpu=1)
     gpus.set(gpu=2, lost=True)
-    gpu = nvml.discover()[0]
+    gpu = hardware.discover()[0]
     secrets = [gpu.node, "jdoe", str(tmp_path), gpu.pci_bus_id, "1654123008765", gpu.uuid]
     (tmp_path / "cupy.py").write_text(f"raise OSError({' '.join(secrets)!r})")
     os.environ |= {"PYTHONPATH": str(tmp_path), "LOGNAME": "jdoe"}

@@ -15,7 +15,7 @@ from tests.support.fake_cupy import fake_cupy_env
 from tests.support.recording_driver import recording_driver_env
 from wattsweep import CheckStatus, InputError
 from wattsweep.selftests.checks import CHECKS, Needs
-from wattsweep_agents.backends import nvml
+from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_workloads import registry
 
@@ -107,7 +107,7 @@ def test_only_a_gpu_that_is_really_free_is_changed(stand_in, selftest):
     gpus.add_process(4322, gpu=1, loading=True)
     gpus.set(gpu=1, utilization_stuck=True)
     gpus.set(gpu=2, mig=True)
-    holder = DetachedGuard(nvml.discover()[3], lease_s=120, owner="secret --project")
+    holder = DetachedGuard(hardware.discover()[3], lease_s=120, owner="secret --project")
     try:
         result = selftest("power limit", set=True)
     finally:

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.selftests import first_gpu, passed, read_only_checks
 from wattsweep.selftests.checks import CHECKS
-from wattsweep_agents.backends.nvml import discover
+from wattsweep_agents.backends.hardware import discover
 from wattsweep_agents.backends.visibility import visible_gpus
 from wattsweep_core.errors import NotSupportedError, WorkloadFailedError, WorkloadSkippedError
 from wattsweep_workloads.catalogue import resolve

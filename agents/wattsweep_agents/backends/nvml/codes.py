@@ -85,6 +85,10 @@ def driver_error(code: int) -> DriverError:
     return DriverError(f"{cause} ({describe(code)}).", fix)
 
 
+def is_missing_driver(error: DriverError) -> bool:
+    return error.cause == driver_error(Code.LIBRARY_NOT_FOUND).cause
+
+
 def lost_error(code: int, label: str) -> GpuLostError:
     return GpuLostError(
         f"{label} is lost ({describe(code)}).",

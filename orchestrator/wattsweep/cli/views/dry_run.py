@@ -3,7 +3,6 @@
 from wattsweep.api.sweep import DryRun
 from wattsweep.cli.output import console, warn
 from wattsweep.cli.views.amounts import rough_duration
-from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import counted
 from wattsweep_core.setting import Setting
 
@@ -21,7 +20,7 @@ def show_dry_run(plan: DryRun) -> None:
     widths = [max(len(row[column]) for row in rows) for column in range(2)]
     print("\n".join(f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c}" for a, b, c in rows))
     source = plan.gpus[0].source
-    kind = "" if source is Source.NVML else f"{source} "
+    kind = "" if source.is_measured else f"{source} "
     console().print(
         f"\n{counted(len(plan.points), 'point')} on {counted(len(plan.gpus), kind + 'GPU')}: "
         f"{'at least' if plan.is_lower_bound else 'about'} {rough_duration(plan.estimated_time_s)}"

@@ -23,7 +23,7 @@ from wattsweep.updates import (
     TrialStarted,
     Update,
 )
-from wattsweep_core.gpu import GpuInfo, Source
+from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point, Status
 
 _MOST_ROWS = 16
@@ -96,7 +96,7 @@ def _line(point: Point) -> str:
         return f"{where}: {point.status}: {(point.reason or '').partition(chr(10))[0]}"
     figures = [amount(point.time_s, "s"), amount(point.power_w, "W"), amount(point.energy_j, "J")]
     figures += [f"ran at {point.achieved_core_mhz:.0f} MHz"] if point.achieved_core_mhz else []
-    marks = [point.source] * (point.source is not Source.NVML) + [*point.flags]
+    marks = [point.source] * (not point.source.is_measured) + [*point.flags]
     return f"{where}: {', '.join(figures)}{''.join(f' [{mark}]' for mark in marks)}"
 
 

@@ -16,7 +16,6 @@ from wattsweep.cli.views.recommendation_parts import (
 from wattsweep.cli.views.recommendation_plot import recommendation_plot
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
-from wattsweep_core.gpu import Source
 from wattsweep_core.setting import Knob
 
 _LONGEST_INLINE_NAME = 40
@@ -41,7 +40,7 @@ def show_recommendations(result: Recommendations) -> None:
         out.print(f"Assumed: {result.yearly.assumptions}.", style="dim")
     for remark in [*remarks_on(answers), *result.notes]:
         out.print(f"Note: {remark}", style="yellow")
-    measured = result.sources == (Source.NVML,)
+    measured = {source.is_measured for source in result.sources} == {True}
     out.print(f"Data: {result.provenance}.", style=None if measured else "bold yellow")
 
 

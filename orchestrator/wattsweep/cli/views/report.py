@@ -4,14 +4,13 @@ from pathlib import Path
 
 from wattsweep.api.report import Report
 from wattsweep.cli.output import console, warn
-from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import counted
 
 
 def show_report(written: Report, figures: Path | None) -> None:
     out, result = console(), written.recommendations
     out.print(written.headline, style="bold", soft_wrap=True)
-    measured = result.sources == (Source.NVML,)
+    measured = {source.is_measured for source in result.sources} == {True}
     out.print(f"Data: {result.provenance}.", style=None if measured else "bold yellow")
     if written.figures:
         out.print(f"{counted(len(written.figures), 'figure')} in {figures}", soft_wrap=True)

@@ -42,12 +42,12 @@ def show_study(study: Study) -> None:
         out.print(f"The paper: {study.paper}, clocks of other GPUs.", style="dim")
     for remark in [*remarks_on([row.recommendation for row in study.rows]), *study.notes]:
         out.print(f"Note: {remark}", style="yellow")
-    measured = study.sources == (Source.NVML,)
+    measured = {source.is_measured for source in study.sources} == {True}
     out.print(f"Data: {study.provenance}.", style=None if measured else "bold yellow")
 
 
 def _setting_of(phase: str | None, gpu_model: str | None, source: Source) -> str:
-    origin = "measured" if source is Source.NVML else source.value
+    origin = "measured" if source.is_measured else source.value
     return ", ".join(filter(None, [_PHASES.get(phase or "", phase), gpu_model, origin]))
 
 

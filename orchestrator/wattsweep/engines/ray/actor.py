@@ -10,16 +10,11 @@ import ray
 
 from wattsweep.engines.engine import BACKLOG
 from wattsweep.engines.ray.environment import give_back_environment
-from wattsweep.engines.serving import serve_in_thread
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_agents.local_gpu import GpuDescription, GpuReport
 from wattsweep_agents.messages import Event, Finished, Request
-from wattsweep_agents.meter.settling import ClockState
-from wattsweep_agents.sampling.probe import SensorProfile
-from wattsweep_agents.sampling.trace import Trace
-from wattsweep_agents.tenants import Processes
 from wattsweep_core.errors import AgentLostError, WattsweepError
-from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import Setting
 from wattsweep_workloads.processes.tree import die_with_parent
 
@@ -48,7 +43,7 @@ class AgentActor:
         Ray's cost is by the item, so whatever has piled up meanwhile goes as one.
         """
         events: queue.Queue[Event] = queue.Queue(BACKLOG)
-        serve_in_thread(self._agent, request, [RemoteGpu(peer) for peer in peers], events.put)
+        self._agent.perform_in_thread(request, [RemoteGpu(peer) for peer in peers], events.put)
         while True:
             waiting = min(events.qsize(), _MOST_EVENTS_PER_ITEM)
             item = [events.get() for _ in range(max(waiting, 1))]
@@ -67,7 +62,7 @@ class AgentActor:
 
 
 class RemoteGpu:
-    """A GpuHandle in another actor on the same node."""
+    """A GpuHandle in another actor."""
 
     def __init__(self, actor: Any) -> None:
         self._actor = actor
@@ -82,31 +77,11 @@ class RemoteGpu:
             raise result
         return result
 
-    def describe(self) -> tuple[GpuInfo, SensorProfile]:
-        info, profile = self._call("describe")
-        return info, profile
+    def describe(self) -> GpuDescription:
+        return GpuDescription(*self._call("describe"))
 
-    def apply(self, setting: Setting) -> bool:
-        return bool(self._call("apply", setting))
+    def begin_trial(self, setting: Setting, sharp: bool) -> bool:
+        return bool(self._call("begin_trial", setting, sharp))
 
-    def begin_trace(self, sharp: bool) -> None:
-        self._call("begin_trace", sharp)
-
-    def clock_state(self) -> ClockState:
-        return ClockState(*self._call("clock_state"))
-
-    def take_trace(self) -> Trace:
-        trace: Trace = self._call("take_trace")
-        return trace
-
-    def check_lease(self) -> None:
-        self._call("check_lease")
-
-    def check_sampler(self) -> None:
-        self._call("check_sampler")
-
-    def processes(self, fresh: bool) -> Processes:
-        return Processes(*self._call("processes", fresh))
-
-    def idle_residents(self) -> frozenset[int]:
-        return frozenset(self._call("idle_residents"))
+    def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport:
+        return GpuReport(*self._call("poll", list_processes, await_sampler))

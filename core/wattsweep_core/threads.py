@@ -1,0 +1,22 @@
+"""Calls that may never return, such as those to a driver after a fault."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def in_daemon_thread(call: Callable[[], _Result]) -> "Future[_Result]":
+    """Unlike an executor's thread, this one does not hold up the interpreter's exit."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
