@@ -2,7 +2,10 @@
 
 import os
 import pwd
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import CDLL
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -91,3 +94,28 @@ def job_environment() -> dict[str, str]:
 
 def _strings(path: Path) -> tuple[str, ...]:
     return tuple(os.fsdecode(path.read_bytes()).removesuffix("\0").split("\0"))
+
+
+_thread_state = threading.local()
+
+
+@contextmanager
+def as_invoking_user() -> Iterator[None]:
+    """File access in this thread is the invoking user's, so new files belong to that user.
+
+    Writing as root and changing the owner afterwards would follow links that the user planted.
+    """
+    account = invoking_account()
+    if account is None or getattr(_thread_state, "switched", False):
+        yield
+        return
+    libc = CDLL(None)
+    libc.setfsgid(account.gid)
+    libc.setfsuid(account.uid)
+    _thread_state.switched = True
+    try:
+        yield
+    finally:
+        _thread_state.switched = False
+        libc.setfsuid(os.geteuid())
+        libc.setfsgid(os.getegid())

@@ -19,7 +19,7 @@ class KernelSpec:
 class Output(StrEnum):
     """Where a command's output goes."""
 
-    CAPTURE = "capture"  # handed to the driver, with no standard input
+    CAPTURE = "capture"  # handed to the coordinator, with no standard input
     INHERIT = "inherit"  # the caller's own three streams
     STDERR = "stderr"  # the same, but standard output joins standard error
 

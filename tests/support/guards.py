@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.commands import NOBODY
 from tests.support.waiting import wait_until
-from wattsweep_agents.guard.process_id import ProcessId
+from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_core.interpreter import package_roots
 
 _AGENT = """

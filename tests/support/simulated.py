@@ -5,9 +5,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends.simulated.board import Board, Operation
+from wattsweep_agents.backends.simulated.board import Board, BoardJob, Operation
 from wattsweep_agents.backends.simulated.gpu import OpenBoard, simulated_gpus
-from wattsweep_agents.backends.simulated.job import BoardJob
 from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_agents.messages import Acquire, Trial

@@ -9,9 +9,8 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from wattsweep_agents.backends.simulated.board import Board, Conditions, Operation
+from wattsweep_agents.backends.simulated.board import Board, BoardJob, Conditions, Operation
 from wattsweep_agents.backends.simulated.gpu import OpenBoard
-from wattsweep_agents.backends.simulated.job import BoardJob
 from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
 from wattsweep_core.clock import RealClock, VirtualClock

@@ -1,9 +1,13 @@
-"""The outcome of one check."""
+"""What a check finds, a driver that does not answer in time included."""
 
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TypeVar
 
-from wattsweep_core.errors import WattsweepError
+from wattsweep_core.errors import DriverError, WattsweepError
+from wattsweep_core.threads import in_daemon_thread
 
 
 class Severity(StrEnum):
@@ -32,3 +36,17 @@ def warning(check: str, detail: str, fix: str) -> Finding:
 
 def from_error(check: str, error: WattsweepError) -> Finding:
     return Finding(check, Severity.PROBLEM, error.cause, error.fix)
+
+
+T = TypeVar("T")
+
+
+def within(limit_s: float, query: Callable[[], T]) -> T:
+    """The query's result. If it is late it is abandoned, and DriverError is raised."""
+    outcome = in_daemon_thread(query)
+    if not wait([outcome], limit_s).done:
+        raise DriverError(
+            f"The NVIDIA driver did not answer within {limit_s:g} s.",
+            "Look for Xid errors in `dmesg`. A hung driver usually needs a reboot.",
+        )
+    return outcome.result()

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import psutil
 
 from wattsweep_agents.backends.hardware import open_reader
-from wattsweep_agents.diagnosis.deadline import within
-from wattsweep_agents.diagnosis.finding import Finding, from_error, ok, warning
+from wattsweep_agents.diagnosis.finding import Finding, from_error, ok, warning, within
 from wattsweep_agents.diagnosis.knobs import check_knobs
 from wattsweep_agents.diagnosis.node import check_journal
 from wattsweep_agents.diagnosis.sensors import check_sensors

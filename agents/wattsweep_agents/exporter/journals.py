@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from wattsweep_agents.exporter.series import Alteration
 from wattsweep_agents.guard import ClaimState, list_claims
-from wattsweep_agents.guard.change import Change, Control
+from wattsweep_agents.guard.knobs import Change, Control
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.setting import Setting
 

@@ -85,7 +85,7 @@ def serve_page(listen: str, collector: Collector, *, node: str, role: str) -> It
     registry.register(collector)
     Gauge(
         "wattsweep_exporter_info",
-        "Always 1. The role is node for a monitor or an agent, and run for a driver.",
+        "Always 1. The role is node for a monitor or an agent, and run for a coordinator.",
         ("node", "role", "version"),
         registry=registry,
     ).labels(label_text(node), role, VERSION).set(1)

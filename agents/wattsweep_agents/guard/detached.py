@@ -4,11 +4,10 @@ import threading
 import time
 from contextlib import suppress
 
-from wattsweep_agents.guard.channel import Message, unpack_error
+from wattsweep_agents.guard.knobs import not_restored, refuse_mig
 from wattsweep_agents.guard.lease import lease_ended, send_renewal
-from wattsweep_agents.guard.link import GuardLink
+from wattsweep_agents.guard.link import GuardLink, Message, unpack_error
 from wattsweep_agents.guard.recovery import recover
-from wattsweep_agents.guard.refusals import not_restored, refuse_mig
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.errors import GpuError, LeaseExpiredError, RestoreError, WattsweepError
 from wattsweep_core.gpu import GpuInfo

@@ -1,7 +1,6 @@
 """The guard for simulated and replayed GPUs, whose state dies with this process anyway."""
 
-from wattsweep_agents.guard.knobs import Knobs
-from wattsweep_agents.guard.refusals import refuse_mig
+from wattsweep_agents.guard.knobs import Knobs, refuse_mig
 from wattsweep_core.device import GpuControl
 from wattsweep_core.errors import LeaseExpiredError
 from wattsweep_core.setting import Setting

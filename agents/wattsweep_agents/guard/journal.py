@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from wattsweep_agents.guard.change import Change, Control, Value
+from wattsweep_agents.guard.knobs import Change, Control, Value
 from wattsweep_agents.guard.state_dir import GpuFiles, new_draft, publish
 from wattsweep_agents.guard.trust import UntrustedPathError, open_trusted
 from wattsweep_core.errors import GpuError, RestoreError

@@ -6,7 +6,7 @@ import struct
 import time
 from contextlib import suppress
 
-from wattsweep_agents.guard.process_id import ProcessId
+from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_core.errors import LeaseExpiredError
 
 _SENT_AT = struct.Struct("d")

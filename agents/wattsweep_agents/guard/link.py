@@ -1,20 +1,56 @@
-"""Starts a guard process, and talks to it with deadlines."""
+"""The link between an agent and its guard process: its start, and one JSON object a packet."""
 
+import json
 import os
 import pwd
 import socket
 import subprocess
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from wattsweep_agents.guard import channel
-from wattsweep_agents.guard.channel import Message
-from wattsweep_agents.guard.process_id import ProcessId
+from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_agents.guard.site import site_config_path
+from wattsweep_core import errors
 from wattsweep_core.account import invoking_account
-from wattsweep_core.errors import GpuError
+from wattsweep_core.errors import GpuError, WattsweepError
 from wattsweep_core.interpreter import module_argv
+
+Message = dict[str, Any]
+_LARGEST_PACKET_BYTES = 1 << 16
+
+
+def send(channel: socket.socket, message: Message) -> None:
+    """If the other side is gone, the next `receive` says so."""
+    with suppress(OSError):
+        channel.send(json.dumps(message).encode(), socket.MSG_NOSIGNAL)
+
+
+def receive(channel: socket.socket, timeout_s: float) -> Message:
+    """Raises TimeoutError, or EOFError once the other side is gone and all it sent was read."""
+    channel.settimeout(timeout_s)
+    try:
+        packet = channel.recv(_LARGEST_PACKET_BYTES)
+    except ConnectionResetError:
+        # Reported once when the other side left a message unread. Its last words still follow.
+        packet = channel.recv(_LARGEST_PACKET_BYTES)
+    if not packet:
+        raise EOFError
+    message: Message = json.loads(packet)
+    return message
+
+
+def pack_error(error: WattsweepError) -> Message:
+    kind = next(c for c in type(error).__mro__ if c.__module__ == errors.__name__)
+    return {"kind": kind.__name__, "cause": error.cause, "fix": error.fix}
+
+
+def unpack_error(packed: Message) -> WattsweepError:
+    error: WattsweepError = getattr(errors, packed["kind"])(packed["cause"], packed["fix"])
+    return error
+
 
 # Without persistence mode the driver takes seconds for each GPU to start.
 START_TIMEOUT_S = 60.0
@@ -57,7 +93,7 @@ class GuardLink:
         try:
             with their_requests, their_renewals:
                 _spawn(their_requests.fileno(), their_renewals.fileno())
-            self.process = ProcessId(**channel.receive(self._requests, START_TIMEOUT_S))
+            self.process = ProcessId(**receive(self._requests, START_TIMEOUT_S))
         except (OSError, EOFError, subprocess.SubprocessError) as error:
             self.hang_up()
             detail = (getattr(error, "stderr", None) or str(error) or "it died").splitlines()[-1]
@@ -73,9 +109,9 @@ class GuardLink:
     def ask(self, action: str, timeout_s: float, **details: object) -> Message:
         """The reply, or the guard's last words. Raises TimeoutError or EOFError."""
         number = next(self._numbers)
-        channel.send(self._requests, {"number": number, "action": action, **details})
+        send(self._requests, {"number": number, "action": action, **details})
         while True:
-            reply = channel.receive(self._requests, timeout_s)
+            reply = receive(self._requests, timeout_s)
             # Ctrl-C may have cut an earlier request short of its reply.
             if reply.get("last") or reply["number"] == number:
                 return reply

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from wattsweep_agents.guard.change import Change
 from wattsweep_agents.guard.journal import UnreadableJournalError, read_journal
+from wattsweep_agents.guard.knobs import Change, not_restored
 from wattsweep_agents.guard.owner import Owner, live_owner
-from wattsweep_agents.guard.refusals import not_restored
 from wattsweep_agents.guard.state_dir import GpuFiles, list_gpu_files, state_dir
 from wattsweep_core.errors import WattsweepError
 

@@ -8,16 +8,59 @@ The kernel drops both locks when the guard process ends, however it ends.
 import fcntl
 import json
 import os
+import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import BinaryIO
 
-from wattsweep_agents.guard.process_id import ProcessId
 from wattsweep_agents.guard.state_dir import GpuFiles, new_draft, publish
 from wattsweep_agents.guard.trust import UntrustedPathError, open_trusted
 from wattsweep_core.errors import GpuBusyError
+
+
+def _namespace() -> int:
+    return os.stat("/proc/self/ns/pid").st_ino
+
+
+def _start_ticks(pid: int) -> int | None:
+    """None once the process has ended, even if nobody has reaped it yet."""
+    try:
+        # The command's name may itself hold spaces and brackets.
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+    return None if not fields or fields[0] in (b"Z", b"X") else int(fields[19])
+
+
+@dataclass(frozen=True)
+class ProcessId:
+    pid: int
+    start_ticks: int | None
+    namespace: int
+
+    @classmethod
+    def current(cls) -> "ProcessId":
+        return cls(os.getpid(), _start_ticks(os.getpid()), _namespace())
+
+    @property
+    def has_ended(self) -> bool:
+        """False for a process of another container, about which nothing can be known."""
+        return self.namespace == _namespace() and _start_ticks(self.pid) != self.start_ticks
+
+    def wait(self, timeout_s: float) -> bool:
+        deadline_s = time.monotonic() + timeout_s
+        while not self.has_ended and time.monotonic() < deadline_s:
+            time.sleep(0.005)
+        return self.has_ended
+
+    def kill(self) -> None:
+        if self.namespace == _namespace() and not self.has_ended:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(self.pid, signal.SIGKILL)
+
 
 # How long a guard that should be on its way out gets, before it counts as hung.
 HANDOVER_S = 5.0

@@ -13,17 +13,22 @@ from functools import cached_property
 from pathlib import Path
 
 from wattsweep_agents.backends import hardware
-from wattsweep_agents.guard import channel
-from wattsweep_agents.guard.change import Change, Control, read_value, write_value
-from wattsweep_agents.guard.channel import Message
+from wattsweep_agents.guard import link
 from wattsweep_agents.guard.journal import Journal, boot_id, read_journal, write_journal
-from wattsweep_agents.guard.knobs import Knobs
+from wattsweep_agents.guard.knobs import (
+    Change,
+    Control,
+    Knobs,
+    needs_privilege,
+    not_restored,
+    read_value,
+    refuse_mig,
+    write_value,
+)
 from wattsweep_agents.guard.lease import Lease
-from wattsweep_agents.guard.link import START_TIMEOUT_S
-from wattsweep_agents.guard.owner import Owner, busy, live_owner, owning
-from wattsweep_agents.guard.process_id import ProcessId
+from wattsweep_agents.guard.link import START_TIMEOUT_S, Message
+from wattsweep_agents.guard.owner import Owner, ProcessId, busy, live_owner, owning
 from wattsweep_agents.guard.recovery import Outcome, Recovery
-from wattsweep_agents.guard.refusals import needs_privilege, not_restored, refuse_mig
 from wattsweep_agents.guard.site import baseline_locks
 from wattsweep_agents.guard.state_dir import GpuFiles
 from wattsweep_agents.guard.trust import resolve_trusted
@@ -134,14 +139,14 @@ _IGNORED_SIGNALS = ("INT", "HUP", "QUIT", "TSTP", "TTIN", "TTOU", "USR1", "USR2"
 def main() -> None:
     requests, renewals = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
     _detach()
-    channel.send(requests, asdict(ProcessId.current()))
+    link.send(requests, asdict(ProcessId.current()))
     try:
-        last_words = _work(channel.receive(requests, START_TIMEOUT_S), requests, renewals)
+        last_words = _work(link.receive(requests, START_TIMEOUT_S), requests, renewals)
     except WattsweepError as error:
-        last_words = {"error": channel.pack_error(error)}
+        last_words = {"error": link.pack_error(error)}
     except Exception as error:  # There is no terminal here on which it would show.
-        last_words = {"error": channel.pack_error(GpuError(f"The guard failed: {error!r}."))}
-    channel.send(requests, {"last": True, **last_words})
+        last_words = {"error": link.pack_error(GpuError(f"The guard failed: {error!r}."))}
+    link.send(requests, {"last": True, **last_words})
 
 
 def _detach() -> None:
@@ -175,7 +180,7 @@ def _work(claim: Message, requests: socket.socket, renewals: socket.socket) -> M
         gpu.recover()
         with gpu.changing(lease.require) as knobs:
             lease.start()
-            channel.send(requests, {"number": claim["number"]})
+            link.send(requests, {"number": claim["number"]})
             return _serve(requests, knobs, lease)
 
 
@@ -199,7 +204,7 @@ def _serve(requests: socket.socket, knobs: Knobs, lease: Lease) -> Message:
     """Answer requests for as long as the GPU may stay changed."""
     while True:
         try:
-            request = channel.receive(requests, _POLL_S)
+            request = link.receive(requests, _POLL_S)
         except TimeoutError:
             request = {}
         except EOFError:
@@ -212,11 +217,11 @@ def _serve(requests: socket.socket, knobs: Knobs, lease: Lease) -> Message:
             if request.get("action") == "apply":
                 knobs.apply(Setting(**request["setting"]))
         except LeaseExpiredError as error:
-            return {"expiry": channel.pack_error(error)}
+            return {"expiry": link.pack_error(error)}
         except WattsweepError as error:
-            reply["error"] = channel.pack_error(error)
+            reply["error"] = link.pack_error(error)
         if request:
-            channel.send(requests, reply)
+            link.send(requests, reply)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from wattsweep_agents.guard.channel import unpack_error
-from wattsweep_agents.guard.link import GuardLink
+from wattsweep_agents.guard.knobs import not_restored
+from wattsweep_agents.guard.link import GuardLink, unpack_error
 from wattsweep_agents.guard.listing import Claim, ClaimState, list_claims
-from wattsweep_agents.guard.refusals import not_restored
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.errors import GpuBusyError, GpuError, RestoreError, WattsweepError
 

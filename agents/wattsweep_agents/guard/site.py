@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wattsweep_agents.guard.change import Control, Value
+from wattsweep_agents.guard.knobs import Control, Value
 from wattsweep_agents.guard.trust import open_trusted, resolve_trusted
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo

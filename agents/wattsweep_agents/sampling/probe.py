@@ -13,6 +13,7 @@ _POLL_S = 0.002
 _TICKS_WANTED = 5
 _LONGEST_PERIOD_S = 1.2
 _FAILED_READS_TO_GIVE_UP = 25
+_FEWEST_READS_TO_GIVE_UP = 10
 _POWER_TRIES = 8
 
 
@@ -54,7 +55,7 @@ def _watch_counter(reader: GpuReader, clock: Clock) -> tuple[list[float], list[f
     tick_times_s: list[float] = []
     read_costs_s: list[float] = []
     last_j: float | None = None
-    failures = 0
+    failures = reads_since_tick = 0
     deadline_s = clock.now_s() + _LONGEST_PERIOD_S
     while len(tick_times_s) < _TICKS_WANTED and failures < _FAILED_READS_TO_GIVE_UP:
         before_s = clock.now_s()
@@ -65,11 +66,13 @@ def _watch_counter(reader: GpuReader, clock: Clock) -> tuple[list[float], list[f
             read_costs_s.append(after_s - before_s)
             if last_j is not None and energy_j > last_j:
                 tick_times_s.append(after_s)
-                deadline_s = after_s + _LONGEST_PERIOD_S
+                deadline_s, reads_since_tick = after_s + _LONGEST_PERIOD_S, 0
             last_j = energy_j
         else:
             failures += 1
-        if after_s > deadline_s:
+        reads_since_tick += 1
+        # On a busy node the time may pass with hardly a read made.
+        if after_s > deadline_s and reads_since_tick >= _FEWEST_READS_TO_GIVE_UP:
             break
         clock.sleep(_POLL_S)
     return tick_times_s, read_costs_s

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
-from wattsweep_core.ownership import as_invoking_user
 
 _NAME = "idle.json"
 _KEY = "idle_power_w"

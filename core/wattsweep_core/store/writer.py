@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
-from wattsweep_core.ownership import as_invoking_user
 from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA
 from wattsweep_core.store.lock import FolderLock
 from wattsweep_core.store.log import BatchLog, read_batches

@@ -7,7 +7,7 @@ from wattsweep.api.report import report
 from wattsweep.api.sweep import sweep
 from wattsweep.coordination.execute import PathLike
 from wattsweep.updates import OnUpdate
-from wattsweep_core.ownership import as_invoking_user
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.store.reader import Run
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from wattsweep.selection import select_gpus
 from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
-from wattsweep_agents.diagnosis.deadline import within
-from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning
+from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning, within
 from wattsweep_agents.diagnosis.gpu import GpuDiagnosis, diagnose_gpu
 from wattsweep_agents.diagnosis.node import (
     advice_for_pods,

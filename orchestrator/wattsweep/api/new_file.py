@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
-from wattsweep_core.ownership import as_invoking_user
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from wattsweep_analysis.goal import Objective
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report import GENERATOR, Content, Subject, build_content, render_page
 from wattsweep_analysis.tables import load_points
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
-from wattsweep_core.ownership import as_invoking_user
 from wattsweep_core.setting import Setting
 from wattsweep_core.store.log import read_batches
 from wattsweep_core.store.reader import Run, open_run

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wattsweep.api.status import GpuStatus, status
 from wattsweep_agents.backends import hardware
-from wattsweep_agents.diagnosis.deadline import within
+from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.guard import ClaimState, Recovery, recover_all
 from wattsweep_agents.guard.link import START_TIMEOUT_S

@@ -16,10 +16,10 @@ from wattsweep.selftests.result import CheckResult, CheckStatus, GpuSelfTest, Se
 from wattsweep.selftests.running import WINDOW_S, OnCheck, Session, run_checks
 from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
-from wattsweep_agents.diagnosis.deadline import within
+from wattsweep_agents.diagnosis.finding import within
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.ownership import as_invoking_user
 from wattsweep_core.quantities import counted
 from wattsweep_core.version import VERSION
 

@@ -88,17 +88,21 @@ class Coordinator:
     def run(self) -> None:
         self._offer_work()
         self._report()
-        self._pump()
+        self._handle_events()
 
     def finish_job(self, group: GpuGroup, setting: Setting) -> None:
         """Let the group's command run to its end under `setting`."""
         state = self._states[group]
         if not state.retired:
             state.awaited = {group.uuids[0]}
-            self._session.submit(group.uuids, FinishJob(dict.fromkeys(group.uuids, setting)))
-            self._pump()
+            self._submit(group.uuids, FinishJob(dict.fromkeys(group.uuids, setting)))
+            self._handle_events()
 
-    def _pump(self) -> None:
+    def _submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
+        self._session.busy.add(gpu_uuids[0])
+        self._session.engine.submit(gpu_uuids, request)
+
+    def _handle_events(self) -> None:
         while self._session.busy:
             if not (finished := self._gather()):
                 continue
@@ -149,15 +153,16 @@ class Coordinator:
                     state.group.gpus, request.workload.name, request.setting, request.gpu_settings
                 )
             )
-            self._session.submit(state.group.uuids, state.trial)
+            self._submit(state.group.uuids, state.trial)
 
     def _new_trial(self, state: GroupState, request: TrialRequest) -> Trial:
         state.trials_begun += 1
+        uuids = state.group.uuids
         trial_id = f"{self._recorder.trial_prefix}c{state.group.number}-t{state.trials_begun:05d}"
         return Trial(
             trial_id,
             request.workload,
-            request.settings_for(state.group),
+            dict(zip(uuids, request.gpu_settings or [request.setting] * len(uuids), strict=True)),
             self._config,
             seed=zlib.crc32(f"{self._resolved.seed} {trial_id}".encode()),
             is_default=request.is_default,
@@ -256,7 +261,7 @@ class Coordinator:
     def _ask_each(self, state: GroupState, request: Request) -> None:
         state.awaited = set(state.group.uuids)
         for uuid in state.group.uuids:
-            self._session.submit((uuid,), request)
+            self._submit((uuid,), request)
 
     def _report(self) -> None:
         dropped = self._schedule.take_dropped()

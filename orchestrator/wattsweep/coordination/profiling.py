@@ -3,8 +3,8 @@
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_analysis.profiles.stored import read_index, store_profile
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import WattsweepError, WorkloadFailedError, WorkloadSkippedError
-from wattsweep_core.ownership import as_invoking_user
 from wattsweep_core.specs import ServerSpec
 from wattsweep_core.store.reader import Run
 from wattsweep_workloads.profiling import profile

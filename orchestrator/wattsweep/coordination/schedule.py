@@ -19,11 +19,6 @@ class TrialRequest(NamedTuple):
     # Where the GPUs of the job are to differ: one for each, in the group's order.
     gpu_settings: tuple[Setting, ...] = ()
 
-    def settings_for(self, group: GpuGroup) -> dict[str, Setting]:
-        if self.gpu_settings:
-            return dict(zip(group.uuids, self.gpu_settings, strict=True))
-        return dict.fromkeys(group.uuids, self.setting)
-
 
 class Dropped(NamedTuple):
     """A point that will not be measured. It is stored all the same, with the reason."""

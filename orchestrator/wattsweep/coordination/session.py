@@ -64,10 +64,6 @@ class Session:
     ) -> None:
         self._end()
 
-    def submit(self, gpu_uuids: tuple[str, ...], request: Request) -> None:
-        self.busy.add(gpu_uuids[0])
-        self.engine.submit(gpu_uuids, request)
-
     def _begin(self) -> None:
         resolved = self._resolved
         self.engine.start(resolved.gpu_specs)
@@ -91,17 +87,21 @@ class Session:
             }
         )
         # Only once no GPU has an objection is any of them touched.
-        preflight_settings: dict[str, Request] = {}
+        preflights: dict[str, Request] = {}
         for pool in resolved.pools if self.changes_gpus else ():
             preflight = Inspect((), False, _one_for_each_set_of_knobs(pool))
-            preflight_settings |= {uuid: preflight for group in pool.groups for uuid in group.uuids}
-        self._require(preflight_settings)
+            preflights |= {uuid: preflight for group in pool.groups for uuid in group.uuids}
+        self._require(preflights)
 
     def _require(self, requests: Mapping[str, Request]) -> None:
-        for uuid, request in requests.items():
-            self.submit((uuid,), request)
-        for error in self._drain(float("inf")):
+        self._ask(requests)
+        for error in self._drain(math.inf):
             raise error
+
+    def _ask(self, requests: Mapping[str, Request]) -> None:
+        for uuid, request in requests.items():
+            self.busy.add(uuid)
+            self.engine.submit((uuid,), request)
 
     def _drain(self, timeout_s: float) -> list[WattsweepError]:
         """Wait for every request under way, and return their errors."""
@@ -141,8 +141,7 @@ class Session:
     def _release(self) -> list[WattsweepError]:
         self.engine.cancel()
         errors = self._drain(_RELEASE_TIMEOUT_S / 8)
-        for gpu_spec in self._resolved.gpu_specs:
-            self.submit((gpu_spec.info.uuid,), Release())
+        self._ask({gpu_spec.info.uuid: Release() for gpu_spec in self._resolved.gpu_specs})
         grace_s = max(getattr(spec, "grace_s", None) or 0.0 for spec in self._resolved.workloads)
         return errors + self._drain(_RELEASE_TIMEOUT_S + grace_s)
 

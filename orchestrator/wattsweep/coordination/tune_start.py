@@ -23,6 +23,7 @@ def start_tuning(
     chooses_axes = not plan.has_axes and plan.replay is None
     refused: dict[Knob, Note] = {}
     notes: list[Update] = []  # held back, as those about abandoned axes would mislead
+    told: set[Update] = set()
     try:
         while True:
             resolved = resolve_plan(
@@ -33,19 +34,25 @@ def start_tuning(
                 workloads=[job] if job else None,
             )
             resolved = with_top_memory_left(resolved) if chooses_axes else resolved
+            grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
+            about_axes = {Note(text) for grid in grids for text in grid.notes if chooses_axes}
+            # Starting tries each knob, and a warning must come before a GPU is changed.
+            for note in notes:
+                if note not in about_axes and note not in told:
+                    told.add(note)
+                    tell(note)
             try:
                 coordinator = start(resolved)
             except GpuError as error:
                 if not (chooses_axes and (knob := knob_to_give_up(resolved, error))):
                     raise
                 refused[knob] = Note(f"The {knob.noun} is left out of the search. {error.cause}")
-                grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
-                stale = {Note(text) for grid in grids for text in grid.notes}
-                notes = [note for note in notes if note not in stale]
+                notes = [note for note in notes if note not in about_axes]
             else:
                 # A refused core clock is also what sank the attempt with memory clocks.
                 notes += list(refused.values())[-1:]
                 return resolved, coordinator
     finally:
         for note in dict.fromkeys(notes):
-            tell(note)
+            if note not in told:
+                tell(note)

@@ -1,4 +1,4 @@
-"""What a driver needs from the place where its agents run."""
+"""What a coordinator needs from the place where its agents run."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ from wattsweep_agents.messages import Event, Request
 from wattsweep_core.errors import AgentLostError
 from wattsweep_core.gpu import GpuInfo
 
-# How many events may wait for the driver before an agent has to wait too.
+# How many events may wait for the coordinator before an agent has to wait too.
 BACKLOG = 64
 
 

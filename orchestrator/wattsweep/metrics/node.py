@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wattsweep.selection import select_gpus
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
-from wattsweep_agents.diagnosis.deadline import within
+from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.exporter.node import NodeCollector
 from wattsweep_agents.exporter.page import parse_address, serve_page

@@ -2,20 +2,75 @@
 
 import socket
 import threading
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prometheus_client.core import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wattsweep.metrics.progress import ProgressTally
 from wattsweep.metrics.streamed import StreamedGpus
-from wattsweep.updates import OnUpdate, Update
-from wattsweep_agents.exporter.page import serve_page
+from wattsweep.updates import OnUpdate, Progress, RunStarted, TrialFinished, Update
+from wattsweep_agents.exporter.page import label_text, serve_page
+from wattsweep_core.flags import Flag
+from wattsweep_core.point import Status
+
+_LABELS = ("node", "source")
+
+
+class ProgressTally:
+    def __init__(self, node: str) -> None:
+        self._node = label_text(node)
+        self._source: str | None = None
+        self._headway: Progress | None = None
+        self._failed = 0
+        self._flagged: Counter[Flag] = Counter()
+        self._started_at_s: float | None = None
+        self._last_point_at_s: float | None = None
+
+    def take(self, update: Update) -> None:
+        match update:
+            case RunStarted(gpus=gpus):
+                self._source, self._started_at_s = gpus[0].source.value, time.time()
+            case Progress():
+                self._headway = update
+            case TrialFinished(points=points):
+                self._last_point_at_s = time.time()
+                self._failed += any(point.status is Status.FAILED for point in points)
+                self._flagged.update({flag for point in points for flag in point.flags})
+
+    def families(self) -> Iterator[Metric]:
+        """None until the run has started, since each must say whether its GPUs are real."""
+        if self._source is None:
+            return
+        labels, headway = [self._node, self._source], self._headway
+        gauge, counter = GaugeMetricFamily, CounterMetricFamily
+        done, planned, left_s = (
+            (headway.done, headway.total, headway.time_left_s) if headway else (0, None, None)
+        )
+        for kind, name, text, value in (
+            (counter, "points_done", "Points measured, failed or skipped.", done),
+            (counter, "points_failed", "Points that failed.", self._failed),
+            (gauge, "points_planned", "Points in all, as far as is known now.", planned),
+            (gauge, "time_left_seconds", "Estimated from the pace so far.", left_s),
+            (gauge, "start_timestamp_seconds", "When the run started.", self._started_at_s),
+            (gauge, "last_point_timestamp_seconds", "When a point ended.", self._last_point_at_s),
+        ):
+            if value is not None:
+                family = kind(f"wattsweep_run_{name}", text, labels=_LABELS)
+                family.add_metric(labels, value)
+                yield family
+        flagged = counter(
+            "wattsweep_run_points_flagged", "Points with this flag.", labels=(*_LABELS, "flag")
+        )
+        for flag in Flag:
+            flagged.add_metric([*labels, flag.value], self._flagged[flag])
+        yield flagged
 
 
 class RunCollector(Collector):
-    """Updates come on the driver's thread, and scrapes on the page's."""
+    """Updates come on the coordinator's thread, and scrapes on the page's."""
 
     def __init__(self, node: str) -> None:
         self._lock = threading.Lock()
@@ -30,7 +85,7 @@ class RunCollector(Collector):
     def collect(self) -> list[Metric]:
         with self._lock:
             progress, gpus = list(self._progress.families()), self._gpus.snapshot()
-        # Outside the lock: a scrape, however large, must not hold up the driver.
+        # Outside the lock: a scrape, however large, must not hold up the run.
         return [*progress, *gpus.families()]
 
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from itertools import cycle
 from pathlib import Path
 
 from wattsweep.cluster.node import NodeReport
-from wattsweep.plans.cluster_fleet import cluster_gpus
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.site_locks import site_config_notes
 from wattsweep.selection import select_gpus, select_model
@@ -21,6 +22,7 @@ from wattsweep_agents.guard import list_claims, recover_all
 from wattsweep_agents.guard.site import survey_site
 from wattsweep_core.errors import GpuBusyError, InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.version import VERSION
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,3 +124,58 @@ def form_groups(gpus: Sequence[GpuInfo], size: int | None, tell: OnUpdate) -> li
     if spare := len(gpus) - size * len(groups):
         tell(Note(f"{spare} of the GPUs do not fill a group of {size}, and are left alone."))
     return [GpuGroup(number, group) for number, group in enumerate(groups)]
+
+
+def cluster_gpus(
+    plan: Plan,
+    answers: Sequence[NodeReport | str],
+    pretended: Sequence[SimulatedGpu | ReplayedGpu],
+    tell: OnUpdate,
+    *,
+    recover: bool,
+) -> list[GpuSpec]:
+    """Each node's real GPUs, or the `pretended` ones spread over the nodes."""
+    for answer in answers:
+        if isinstance(answer, str):
+            tell(Note(answer))
+    reports = _selected([a for a in answers if isinstance(a, NodeReport)], plan.nodes)
+    if pretended:
+        return [
+            replace(gpu_spec, info=replace(gpu_spec.info, node=report.site.node))
+            for gpu_spec, report in zip(pretended, cycle(reports))
+        ]
+    # Nodes often share one file, so a section that fits any of them is no mistake.
+    surveys = [answer.site_config for answer in answers if isinstance(answer, NodeReport)]
+    for note in site_config_notes(plan, surveys, has_guards=recover):
+        tell(Note(note))
+    gpu_specs: dict[str, GpuSpec] = {}
+    for report in reports:
+        for note in report.notes:
+            tell(Note(note))
+        for gpu in report.gpus:
+            if twin := gpu_specs.get(gpu.uuid):
+                tell(Note(f"{gpu.label} is offered by {twin.info.node} too, and is used there."))
+            gpu_specs.setdefault(gpu.uuid, RealGpu(gpu, site=report.site))
+    if not gpu_specs:
+        raise WattsweepError("No node of the cluster has a GPU.", "Run `wattsweep doctor` on one.")
+    return list(gpu_specs.values())
+
+
+def _selected(reports: Sequence[NodeReport], patterns: str | None) -> list[NodeReport]:
+    names = sorted(report.site.node for report in reports)
+    wanted: set[str] = set()
+    for pattern in map(str.strip, (patterns or "*").split(",")):
+        if not (fitting := {name for name in names if fnmatch(name, pattern)}):
+            raise InputError(
+                f"No node of the cluster is called {pattern}.",
+                f"Those that answered are: {', '.join(names) or 'none'}.",
+            )
+        wanted |= fitting
+    chosen = sorted((r for r in reports if r.site.node in wanted), key=lambda r: r.site.node)
+    for report in chosen:
+        if report.version != VERSION:
+            raise WattsweepError(
+                f"{report.site.node} has wattsweep {report.version}, and this is {VERSION}.",
+                "Install the same version everywhere, or leave that node out with --nodes.",
+            )
+    return chosen

@@ -22,8 +22,7 @@ from wattsweep_core.errors import (
 from wattsweep_core.plain import to_plain
 from wattsweep_workloads import registry
 from wattsweep_workloads.processes.tree import die_with_parent
-from wattsweep_workloads.runner.failures import explain
-from wattsweep_workloads.runner.protocol import Word
+from wattsweep_workloads.runner.protocol import Word, explain
 
 
 class Needs(Enum):

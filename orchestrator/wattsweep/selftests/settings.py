@@ -13,7 +13,7 @@ from wattsweep.selftests.gpu import GpuUnderTest, Sample, in_use
 from wattsweep.selftests.result import CheckResult, verdict
 from wattsweep.selftests.sensors import mean_power_w, median_of
 from wattsweep_agents.guard import DetachedGuard, list_claims
-from wattsweep_agents.guard.change import Control
+from wattsweep_agents.guard.knobs import Control
 from wattsweep_agents.guard.site import baseline_locks, site_config_path
 from wattsweep_core.device import Guard
 from wattsweep_core.errors import (

@@ -3,8 +3,7 @@ import threading
 
 import pytest
 
-from wattsweep_agents.diagnosis.deadline import within
-from wattsweep_agents.diagnosis.finding import Severity
+from wattsweep_agents.diagnosis.finding import Severity, within
 from wattsweep_agents.diagnosis.knobs import check_knobs
 from wattsweep_agents.diagnosis.node import check_privilege, check_state_dir
 from wattsweep_agents.diagnosis.sensors import check_sensors

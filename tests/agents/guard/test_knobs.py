@@ -67,6 +67,19 @@ def test_a_refused_memory_lock_undoes_the_core_lock(gpus, found, either_guard, c
     assert gpus.state(0).core_lock == (1200, 1200)
 
 
+def test_knobs_are_put_back_in_the_reverse_of_the_order_in_which_they_were_set(gpus, either_guard):
+    either_guard.apply(Setting(power_limit_w=300))
+    either_guard.apply(ALL_THREE)
+    assert setters(gpus) == [
+        "SetPowerManagementLimit",
+        "SetGpuLockedClocks",
+        "SetMemoryLockedClocks",
+    ]
+    either_guard.close()
+    undone = ["ResetMemoryLockedClocks", "ResetGpuLockedClocks", "SetPowerManagementLimit"]
+    assert setters(gpus)[3:] == undone
+
+
 def test_touches_only_knobs_that_differ(gpus, guard):
     for setting in (AS_FOUND, Setting(900, None, 500), Setting(900, None, 300)):
         guard.apply(setting)

@@ -7,7 +7,7 @@ import pytest
 from tests.support.guards import leave_changed
 from wattsweep_agents.backends import hardware
 from wattsweep_agents.guard import recover_all
-from wattsweep_agents.guard.change import Control
+from wattsweep_agents.guard.knobs import Control
 from wattsweep_agents.guard.site import baseline_locks
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.setting import AS_FOUND, Setting

@@ -21,6 +21,10 @@ PASSING = [AgentLostError("Lost."), LeaseExpiredError("Expired."), GpuError("Unk
 each_passing_fault = pytest.mark.parametrize("fault", PASSING, ids=lambda f: type(f).__name__)
 
 
+def cores_mhz(trial):
+    return [setting.core_mhz for setting in trial.settings.values()]
+
+
 def striking(fault, *, gpu=None, core_mhz=None, after=0, times=10**9):
     """The fate of trials on that GPU or at that clock, once `after` of them have gone well."""
     seen = Counter()
@@ -28,7 +32,7 @@ def striking(fault, *, gpu=None, core_mhz=None, after=0, times=10**9):
     def fate(index, request):
         if not isinstance(request, Trial) or gpu not in (None, index):
             return None
-        if core_mhz not in (None, request.setting.core_mhz):
+        if core_mhz not in (None, *cores_mhz(request)):
             return None
         seen["trials"] += 1
         return fault if after < seen["trials"] <= after + times else None
@@ -58,7 +62,7 @@ def test_a_point_that_always_goes_wrong_is_given_up_and_costs_no_other(tmp_path,
     sweep.assert_each_point_once(12)
     assert [point.core_mhz for point in sweep.rows(Status.FAILED)] == [600]
     assert len(sweep.rows()) == 11
-    assert sum(trial.setting.core_mhz == 600 for _, trial in sweep.trials()) == tries
+    assert sum(cores_mhz(trial) == [600] for _, trial in sweep.trials()) == tries
     assert sweep.run.manifest.state is RunState.PARTIAL
 
 

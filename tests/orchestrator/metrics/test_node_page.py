@@ -12,10 +12,10 @@ from tests.support.scraping import Scrape, promtool
 from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
 from wattsweep.api.monitor import monitor
-from wattsweep_agents.exporter import watch
+from wattsweep_agents.exporter import node
 from wattsweep_agents.guard import recover_all
-from wattsweep_agents.guard.change import Change, Control
 from wattsweep_agents.guard.journal import Journal, boot_id, write_journal
+from wattsweep_agents.guard.knobs import Change, Control
 from wattsweep_agents.guard.state_dir import GpuFiles
 
 ANY_PORT = "127.0.0.1:0"
@@ -90,7 +90,7 @@ def test_a_lost_gpu_vanishes_and_comes_back(gpus, url):
 
 
 def test_a_hung_call_costs_one_gpu_and_one_thread(gpus, url, monkeypatch):
-    monkeypatch.setattr(watch, "ANSWER_LIMIT_S", 0.3)
+    monkeypatch.setattr(node, "ANSWER_LIMIT_S", 0.3)
     gpus.hang("nvmlDeviceGetTotalEnergyConsumption", gpu=0)
     try:
         threads = threading.active_count()

@@ -179,7 +179,8 @@ def test_a_run_is_not_resumed_under_another_lock():
 
 
 @pytest.mark.slow
-def test_a_sweep_warns_before_its_first_change_and_puts_the_lock_back(gpus, config, tmp_path):
+@pytest.mark.parametrize("command", ["sweep", "tune"])
+def test_warnings_come_before_any_change_and_the_lock_is_put_back(gpus, config, tmp_path, command):
     config.write_text(LOCKED + '[baseline."A100"]\ncore_lock_mhz = 900\n')
     found, early = gpus.state(0), []
 
@@ -188,9 +189,9 @@ def test_a_sweep_warns_before_its_first_change_and_puts_the_lock_back(gpus, conf
             early.append(update.text)
 
     job = {"command": gpus.job(work=0.05), "gpus": 0, "core": 1500, **QUICK}
-    run = wattsweep.sweep(**job, out=tmp_path / "run", on_update=keep_early_notes)
+    getattr(wattsweep, command)(**job, out=tmp_path / "run", on_update=keep_early_notes)
     assert any('[baseline."A100"]' in note for note in early)
     assert any("above the 1410 MHz" in note for note in early)
     assert (1500, 1500) in {call.arguments for call in gpus.setter_calls()}
     assert gpus.state(0) == found
-    assert run.manifest.gpus[0].site_core_lock_mhz == (345, 1410)
+    assert wattsweep.open_run(tmp_path / "run").manifest.gpus[0].site_core_lock_mhz == (345, 1410)

@@ -17,9 +17,7 @@ from tests.support.waiting import wait_until
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_workloads import step as step_module
 from wattsweep_workloads.commands import Command
-from wattsweep_workloads.commands.progress import ProgressLog
-from wattsweep_workloads.commands.step_file import StepFile
-from wattsweep_workloads.commands.step_lines import StepLines
+from wattsweep_workloads.commands.steps import ProgressLog, StepFile, StepLines
 from wattsweep_workloads.step import STEP_FILE_VARIABLE, step
 
 

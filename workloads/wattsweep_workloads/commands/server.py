@@ -9,7 +9,7 @@ from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.specs import ServerSpec
 from wattsweep_workloads.commands.counter import Counter, Series
 from wattsweep_workloads.commands.metric_page import MetricPage, PageError
-from wattsweep_workloads.commands.progress import ProgressLog
+from wattsweep_workloads.commands.steps import ProgressLog
 
 _POLL_EVERY_S = 0.02
 # Making the page takes the server's time, which would change what is being measured.

@@ -11,7 +11,7 @@ import tty
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattsweep_workloads.commands.step_lines import StepLines
+from wattsweep_workloads.commands.steps import StepLines
 from wattsweep_workloads.commands.text import Tail
 from wattsweep_workloads.processes.channel import readable
 

@@ -42,7 +42,8 @@ def _with_cublas(cuda: Any, a: Array, b: Array, c: Array, form: Form) -> Step:
 
     def operand(array: Array) -> tuple[int, ...]:
         rows, columns = array.shape[-2:]
-        return (array.data.ptr, data_type, columns, *[rows * columns] * is_stack)
+        matrix = (array.data.ptr, data_type, columns)
+        return (*matrix, rows * columns) if is_stack else matrix
 
     # cuBLAS reads by columns, so it sees every matrix transposed: ask it for b' a' = c'.
     arguments = (
@@ -57,7 +58,7 @@ def _with_cublas(cuda: Any, a: Array, b: Array, c: Array, form: Form) -> Step:
         *operand(a),
         factors.ctypes.data + factors.itemsize,
         *operand(c),
-        *[len(c)] * is_stack,
+        *([len(c)] if is_stack else []),
         cublas.CUBLAS_COMPUTE_32F,
         cublas.CUBLAS_GEMM_DEFAULT,
     )

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
-from wattsweep_core.ownership import as_invoking_user
 from wattsweep_workloads.hardware import TYPICAL, Hardware
 from wattsweep_workloads.names import join_pairs, split_pairs
 from wattsweep_workloads.own.cuda_file import CudaFile

@@ -64,4 +64,5 @@ def _argument(owner: str, piece: str, aliases: dict[str, str]) -> Argument:
             f"Cannot make the argument `{piece}` of {owner}.",
             "Only numbers and arrays of numbers can be made; launch it from a Python file instead.",
         )
-    return Argument(name, np.dtype("u" * is_unsigned + _SCALARS[base]), lanes, depth == 1)
+    dtype = np.dtype(f"u{_SCALARS[base]}" if is_unsigned else _SCALARS[base])
+    return Argument(name, dtype, lanes, depth == 1)

@@ -9,7 +9,7 @@ from wattsweep_core.specs import KernelSpec
 from wattsweep_workloads.catalogue import instantiate
 from wattsweep_workloads.profiling.failures import FAILURE_PREFIX
 from wattsweep_workloads.runner.cupy_device import open_device
-from wattsweep_workloads.runner.failures import explain
+from wattsweep_workloads.runner.protocol import explain
 from wattsweep_workloads.workload import require_fit
 
 

@@ -13,8 +13,7 @@ from wattsweep_core.specs import KernelSpec
 from wattsweep_workloads.catalogue import instantiate
 from wattsweep_workloads.runner.batches import make_batch, run_batches
 from wattsweep_workloads.runner.cupy_device import open_device
-from wattsweep_workloads.runner.failures import explain
-from wattsweep_workloads.runner.protocol import CONNECTION_FD, Word, send
+from wattsweep_workloads.runner.protocol import CONNECTION_FD, Word, explain, send
 from wattsweep_workloads.workload import require_fit
 
 

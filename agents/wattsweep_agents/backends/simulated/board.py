@@ -14,6 +14,7 @@ from wattsweep_core.errors import GpuError, NotSupportedError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.reading import Reading, Throttle
+from wattsweep_core.work import Work
 
 _AMBIENT_C = 28.0
 _SWITCH_S = 0.012  # from a clock request to the clock
@@ -199,3 +200,30 @@ class Board:
             gap_c = _AMBIENT_C + heating.rise_c_per_w * operation.power_w - self._temperature_c
             self._temperature_c -= gap_c * math.expm1(-duration_s / heating.time_constant_s)
         self._now_s = end_s
+
+
+class BoardJob:
+    """A LoopingJob with no process behind it."""
+
+    def __init__(
+        self, board: Board, load: Load, progress: IterationCounter, work: Work | None
+    ) -> None:
+        self.work = work
+        self._board = board
+        self._load = load
+        self._progress = progress
+
+    def start(self) -> None:
+        self._board.start(self._load, self._progress)
+
+    def stop(self) -> None:
+        self._board.stop()
+
+    def take_progress(self) -> list[ProgressEvent]:
+        return self._board.take_progress(self._progress)
+
+    def process_ids(self) -> frozenset[int]:
+        return frozenset()
+
+    def close(self) -> None:
+        self.stop()

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from wattsweep_agents.backends.simulated.board import Board, Heating
+from wattsweep_agents.backends.simulated.board import Board, BoardJob, Heating
 from wattsweep_agents.backends.simulated.chips import CHIPS
-from wattsweep_agents.backends.simulated.job import BoardJob
 from wattsweep_agents.backends.simulated.physics import Kernel, idle
 from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits

@@ -1,0 +1,95 @@
+"""One job on several GPUs: a setting for each, peers on other nodes, and what leading costs."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from tests.support.standin import StandIn
+from wattsweep_agents.agent import Agent
+from wattsweep_agents.backends.hardware import discover
+from wattsweep_agents.backends.real import RealGpu
+from wattsweep_agents.messages import Acquire, Release, Trial
+from wattsweep_agents.meter.presets import PRESETS
+from wattsweep_core.schema import points_from_arrow
+from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.specs import CommandSpec
+from wattsweep_workloads.commands import Command
+
+pytestmark = pytest.mark.slow
+
+
+class Peer:
+    """Another agent's GPU as its leader sees it, from a node whose clock is `lead_s` ahead."""
+
+    def __init__(self, agent, lead_s=0.0):
+        self.calls = Counter()
+        self._gpu, self._lead_s = agent.local_gpu, lead_s
+
+    def describe(self):
+        self.calls["describe"] += 1
+        found = self._gpu.describe()
+        return found._replace(info=replace(found.info, node="far")) if self._lead_s else found
+
+    def begin_trial(self, *arguments):
+        self.calls["begin_trial"] += 1
+        return self._gpu.begin_trial(*arguments)
+
+    def poll(self, list_processes, await_sampler):
+        self.calls["poll"] += 1
+        report = self._gpu.poll(list_processes, await_sampler)
+        report.trace.ticks[:, 0] += self._lead_s
+        report.trace.samples[:, 0] += self._lead_s
+        return report._replace(now_s=report.now_s + self._lead_s)
+
+
+@pytest.fixture
+def node(tmp_path):
+    with ExitStack() as stack:
+        gpus = stack.enter_context(StandIn(tmp_path / "nvml", 4).activate())
+        agents = [Agent(RealGpu(info)) for info in discover()]
+        for agent in agents:
+            stack.callback(agent.local_gpu.clock.close)
+            stack.callback(agent.perform, Release(), [], None)
+            assert agent.perform(Acquire("test", 600), [], None).error is None
+        yield gpus, agents
+
+
+def measure(gpus, leader, peers, settings, seconds):
+    argv = ("env", "CUDA_VISIBLE_DEVICES=0,1,2,3", *gpus.job(seconds=seconds))
+    spec, config = CommandSpec("job", argv, "/", {}), replace(PRESETS["quick"], repeats=1)
+    trial = Trial("t", spec, dict(zip(gpus.uuids, settings, strict=True)), config, seed=0)
+    finished = leader.perform(trial, peers, lambda event: None)
+    assert finished.error is None, finished.error
+    return points_from_arrow(finished.batch())
+
+
+def test_each_gpu_has_its_own_setting_and_nodes_need_not_agree_on_the_time(node):
+    gpus, (leader, *others) = node
+    peers = [Peer(agent, lead_s) for agent, lead_s in zip(others, (0, 86_400, -0.4), strict=True)]
+    settings = [Setting(900), Setting(1500), Setting(1200), AS_FOUND]
+    points = measure(gpus, leader, peers, settings, seconds=1)
+    assert [point.setting for point in points] == settings
+    assert [point.achieved_core_mhz for point in points] == [900, 1500, 1200, 1980]
+    assert [point.node == "far" for point in points] == [False, False, True, True]
+    for point, job in zip(points, gpus.jobs(), strict=True):
+        start_up_j = 70 * (point.time_s - (job.end_s - job.start_s))
+        assert point.energy_j == pytest.approx(job.energy_j + start_up_j, rel=0.03)
+        assert point.flags == ()
+
+
+def test_a_leader_polls_each_peer_once_a_round_and_seldom_reads_proc(node, monkeypatch):
+    gpus, (leader, *others) = node
+    scans, scan = [], Command.process_ids
+    monkeypatch.setattr(Command, "process_ids", lambda job: scans.append(1) or scan(job))
+    peers, began_s = [Peer(agent) for agent in others], time.monotonic()
+    measure(gpus, leader, peers, [AS_FOUND] * 4, seconds=3.5)
+    rounds = (time.monotonic() - began_s) / 0.25
+    print(
+        f"{sum(peer.calls.total() for peer in peers)} calls, {len(scans)} scans, {rounds / 4:.1f} s"
+    )
+    for peer in peers:
+        assert peer.calls.total() <= rounds + 7  # and those that begin and end the trial
+    assert len(scans) <= 4
