@@ -87,9 +87,6 @@ def test_a_leader_polls_each_peer_once_a_round_and_seldom_reads_proc(node, monke
     peers, began_s = [Peer(agent) for agent in others], time.monotonic()
     measure(gpus, leader, peers, [AS_FOUND] * 4, seconds=3.5)
     rounds = (time.monotonic() - began_s) / 0.25
-    print(
-        f"{sum(peer.calls.total() for peer in peers)} calls, {len(scans)} scans, {rounds / 4:.1f} s"
-    )
     for peer in peers:
         assert peer.calls.total() <= rounds + 7  # and those that begin and end the trial
     assert len(scans) <= 4
