@@ -32,10 +32,10 @@ class Outcome(NamedTuple):
 class LiveGpu:
     def __init__(self, chip, balance, pipe=Pipe.FP32):
         self.chip = chip
-        operations_per_s = chip.per_sm_cycle[pipe] * chip.sm_count * chip.top_core_mhz * 1e6
+        operations_per_s = chip.per_sm_cycle[pipe] * chip.sheet.sm_count * chip.top_core_mhz * 1e6
         work = Work(
             operations={pipe: balance * operations_per_s},
-            traffic_bytes={Level.DRAM: chip.dram_gb_per_s * 1e9},
+            traffic_bytes={Level.DRAM: chip.sheet.dram_gb_per_s * 1e9},
         )
         self._kernel = Kernel(chip, work)
 

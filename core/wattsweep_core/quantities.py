@@ -8,7 +8,8 @@ from wattsweep_core.errors import InputError
 _NUMBER_AND_UNIT = re.compile(
     r"\s*\+?(\d{1,30}(?:\.\d*)?|\.\d+)(e[+-]?\d{1,2})?\s*([a-zµ%]*)\s*", re.I
 )
-_PREFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
+_LARGE_PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+_SMALL_PREFIXES = ((1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n"))
 
 SECONDS = {
     "ns": 1e-9,
@@ -61,10 +62,49 @@ def parse_fraction(value: str | float, what: str) -> float:
 
 def fitting_unit(value: float, unit: str) -> tuple[float, str]:
     """The size and name of the unit that suits a value. Seconds and watts are never in kilos."""
-    prefixes = _PREFIXES[3:] if unit in ("s", "W") else _PREFIXES
+    prefixes = _SMALL_PREFIXES if unit in ("s", "W") else _LARGE_PREFIXES + _SMALL_PREFIXES
     size, prefix = next((pair for pair in prefixes if value >= pair[0]), prefixes[-1])
     return size, prefix + unit
 
 
+def number(value: float | None, *, missing: str = "", coarse: bool = False) -> str:
+    """Up to four significant digits, or exactly three if `coarse`. Whole digits all stay."""
+    if value is None:
+        return missing
+    if abs(value) >= (99.95 if coarse else 1000):
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if coarse else f"{value:.4g}"
+
+
+def quantity(value: float | None, unit: str, *, missing: str = "") -> str:
+    """In the unit that suits its size, such as "12.35 ms"."""
+    if value is None:
+        return missing
+    size, name = fitting_unit(value, unit)
+    return f"{number(value / size)} {name}".rstrip()
+
+
+def percent(
+    fraction: float | None,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    missing: str = "",
+    signed: bool = False,
+) -> str:
+    """Such as "12.3% ±0.4". An interval too narrow to show is rounded up: none is exact."""
+    if fraction is None:
+        return missing
+    text = format(round(fraction, 3), "+z.1%" if signed else "z.1%")
+    return text if low is None or high is None else f"{text} ±{max((high - low) * 50, 0.1):.1f}"
+
+
+def rough_duration(duration_s: float) -> str:
+    if duration_s < 90:
+        return f"{max(duration_s, 1):.0f} s"
+    minutes = round(duration_s / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60:02d} min"
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

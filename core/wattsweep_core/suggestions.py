@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from wattsweep_core.text import some_of
+
 _MOST_LISTED = 20
 
 
@@ -12,5 +14,4 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in names}
     if close := get_close_matches(typed.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[close[0]]!r}?"
-    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
-    return f"Choose from {', '.join(names[:_MOST_LISTED])}{more}."
+    return f"Choose from {some_of(names, _MOST_LISTED)}."

@@ -1,9 +1,9 @@
 """What a workload must know of a GPU to size itself."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.gpu_models import CAPACITIES, DATA_SHEETS, TYPICAL_CHIP, chip_name
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
@@ -32,29 +32,28 @@ class Hardware:
         return self.compute_capability in {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 
 
-_MODELS = {
-    "V100": Hardware((7, 0), 80, 2048, 96 * KIB, 6 * MIB, 16 * GIB),
-    "T4": Hardware((7, 5), 40, 1024, 64 * KIB, 4 * MIB, 15 * GIB),
-    "A100": Hardware((8, 0), 108, 2048, 164 * KIB, 40 * MIB, 40 * GIB),
-    "L40S": Hardware((8, 9), 142, 1536, 100 * KIB, 96 * MIB, 45 * GIB),
-    "H100": Hardware((9, 0), 132, 2048, 228 * KIB, 50 * MIB, 80 * GIB),
-    "B200": Hardware((10, 0), 148, 2048, 228 * KIB, 126 * MIB, 180 * GIB),
-}
+def _of_chip(chip: str) -> Hardware:
+    sheet, capacities = DATA_SHEETS[chip], CAPACITIES[chip]
+    return Hardware(
+        compute_capability=sheet.compute_capability,
+        sm_count=sheet.sm_count,
+        threads_per_sm=capacities.threads_per_sm,
+        shared_bytes_per_sm=capacities.shared_kib_per_sm * KIB,
+        l2_bytes=capacities.l2_mib * MIB,
+        memory_bytes=capacities.memory_gib * GIB,
+    )
+
+
+_MODELS = {chip: _of_chip(chip) for chip in CAPACITIES}
 # For whatever is not about one GPU: a listing, or a workload's source.
-TYPICAL = _MODELS["A100"]
+TYPICAL = _MODELS[TYPICAL_CHIP]
 
 
 def nominal_hardware(gpu: GpuInfo) -> Hardware:
     """For a GPU that CUDA cannot be asked about: the figures of its model, or of the nearest."""
-    named = [_MODELS[word] for word in re.findall(r"\w+", gpu.model.upper()) if word in _MODELS]
-    capability = gpu.compute_capability or (named or [TYPICAL])[0].compute_capability
+    named = _MODELS.get(chip_name(gpu.model))
+    capability = gpu.compute_capability or (named or TYPICAL).compute_capability
     older = [model for model in _MODELS.values() if model.compute_capability <= capability]
-    like = (named or older or [_MODELS["V100"]])[-1]
-    return Hardware(
-        capability,
-        like.sm_count,
-        like.threads_per_sm,
-        like.shared_bytes_per_sm,
-        like.l2_bytes,
-        gpu.memory_bytes or like.memory_bytes,
-    )
+    like = named or (older[-1] if older else _MODELS["V100"])
+    memory_bytes = gpu.memory_bytes or like.memory_bytes
+    return replace(like, compute_capability=capability, memory_bytes=memory_bytes)

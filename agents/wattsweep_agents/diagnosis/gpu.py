@@ -19,6 +19,7 @@ from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.reading import Reading
+from wattsweep_core.text import some_of
 from wattsweep_workloads.kernel_job import check_cuda
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
@@ -64,14 +65,12 @@ def _other_users(process_ids: Set[int] | None, tenants: Set[int]) -> Finding:
     if not process_ids:
         return ok(check, "none")
     shown = tenants or process_ids
-    names = [_describe(pid) for pid in sorted(shown)[:_MOST_NAMED]]
-    if len(shown) > _MOST_NAMED:
-        names.append(f"and {len(shown) - _MOST_NAMED} more")
+    names = some_of([_describe(pid) for pid in sorted(shown)], _MOST_NAMED)
     if not tenants:
-        return ok(check, f"none at work; idle: {', '.join(names)}")
+        return ok(check, f"none at work; idle: {names}")
     return warning(
         check,
-        f"In use by {', '.join(names)}.",
+        f"In use by {names}.",
         "Wait, or choose another GPU with --gpus: their energy would count as yours.",
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wattsweep_agents.guard.knobs import Change, Control, Value
-from wattsweep_agents.guard.state_dir import GpuFiles, new_draft, publish
+from wattsweep_agents.guard.state_dir import GpuFiles, publishing
 from wattsweep_agents.guard.trust import UntrustedPathError, open_trusted
 from wattsweep_core.errors import GpuError, RestoreError
 
@@ -45,9 +45,9 @@ def write_journal(files: GpuFiles, journal: Journal) -> None:
         if not journal.changes:
             files.journal.unlink(missing_ok=True)
             return
-        with new_draft(files.journal) as draft:
+        with publishing(files.journal) as file:
             document = {"format": FORMAT, **asdict(journal)}
-            publish(draft, files.journal, json.dumps(document, indent=1) + "\n")
+            file.write(json.dumps(document, indent=1).encode() + b"\n")
     except OSError as error:
         raise GpuError(
             f"The journal {files.journal} cannot be written: {error.strerror}.",

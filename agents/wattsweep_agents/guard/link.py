@@ -17,6 +17,7 @@ from wattsweep_core import errors
 from wattsweep_core.account import invoking_account
 from wattsweep_core.errors import GpuError, WattsweepError
 from wattsweep_core.interpreter import module_argv
+from wattsweep_core.text import printable, shortened
 
 Message = dict[str, Any]
 _LARGEST_PACKET_BYTES = 1 << 16
@@ -67,12 +68,6 @@ def _user_name() -> str:
         return f"uid {os.geteuid()}"
 
 
-def _printable(command: str) -> str:
-    """Other users' terminals will show it."""
-    text = "".join(c if c.isprintable() else " " for c in command)
-    return text if len(text) <= _LONGEST_COMMAND else f"{text[:_LONGEST_COMMAND]}..."
-
-
 class GuardLink:
     """One guard process. Not for two threads at once, except for sending on `renewals`."""
 
@@ -84,7 +79,7 @@ class GuardLink:
             "uuid": uuid,
             "label": label,
             "user": _user_name(),
-            "command": _printable(command),
+            "command": shortened(printable(command), _LONGEST_COMMAND),
             "agent": asdict(ProcessId.current()),
         }
         self._numbers = count()

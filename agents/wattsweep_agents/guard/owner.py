@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from wattsweep_agents.guard.state_dir import GpuFiles, new_draft, publish
+from wattsweep_agents.guard.state_dir import GpuFiles, publishing
 from wattsweep_agents.guard.trust import UntrustedPathError, open_trusted
 from wattsweep_core.errors import GpuBusyError
 
@@ -109,9 +109,10 @@ def busy(label: str, owner: Owner | None) -> GpuBusyError:
 def owning(files: GpuFiles, owner: Owner) -> Iterator[None]:
     with open_trusted(files.lock, os.O_RDWR | os.O_CREAT) as lock:
         _acquire(lock, files, owner.gpu_label)
-        with new_draft(files.owner) as record:
+        with publishing(files.owner, keep_open=True) as record:
             fcntl.lockf(record, fcntl.LOCK_EX)
-            publish(record, files.owner, json.dumps(asdict(owner), indent=1))
+            record.write(json.dumps(asdict(owner), indent=1).encode())
+        with record:  # closing it gives up its lock
             try:
                 yield
             finally:

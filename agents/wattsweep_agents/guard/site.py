@@ -13,6 +13,7 @@ from wattsweep_agents.guard.trust import open_trusted, resolve_trusted
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.suggestions import suggest
+from wattsweep_core.text import some_of
 
 DEFAULT_SITE_CONFIG = Path("/etc/wattsweep/site.toml")
 _LOCKS = [control.value for control in Control if control.is_lock]
@@ -87,9 +88,7 @@ def unmatched_sections(surveys: Sequence[SiteSurvey]) -> tuple[str, str] | None:
         return None
     # A file for a whole fleet may list hundreds of UUIDs, which must not hide a misspelt model.
     unused.sort(key=lambda name: name.upper().startswith("GPU-"))
-    named = ", ".join(f'[baseline."{name}"]' for name in unused[:_MOST_SECTIONS_NAMED])
-    if len(unused) > _MOST_SECTIONS_NAMED:
-        named += f" and {len(unused) - _MOST_SECTIONS_NAMED} more"
+    named = some_of([f'[baseline."{name}"]' for name in unused], _MOST_SECTIONS_NAMED)
     models = ", ".join(sorted({gpu.model for survey in surveys for gpu in survey.gpus}))
     return (
         f"In the site config, no GPU here matches {named}. A run does not put those locks back.",

@@ -2,11 +2,13 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from wattsweep_agents.guard.trust import resolve_trusted
+from wattsweep_core.atomic import replacing
 from wattsweep_core.errors import InputError
 
 DEFAULT_STATE_DIR = Path("/var/lib/wattsweep")
@@ -51,22 +53,9 @@ def list_gpu_files(folder: Path) -> list[GpuFiles]:
     return [GpuFiles(trusted, uuid) for uuid in sorted({m[1] for m in matches if m})]
 
 
-def new_draft(path: Path) -> BinaryIO:
-    """A private, empty file beside `path`, for `publish`. Only the GPU's owner may call this."""
-    draft = path.with_name(f"{path.name}.draft")
-    draft.unlink(missing_ok=True)
-    return open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+def publishing(path: Path, *, keep_open: bool = False) -> AbstractContextManager[BinaryIO]:
+    """Replaces `path` with a file that is on disk and that everybody can read.
 
-
-def publish(draft: BinaryIO, path: Path, content: str) -> None:
-    """Replace `path` in one step with a file that is on disk and that everybody can read."""
-    draft.write(content.encode())
-    draft.flush()
-    os.fchmod(draft.fileno(), 0o644)
-    os.fsync(draft.fileno())
-    os.replace(draft.name, path)
-    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    Only the GPU's owner may call this.
+    """
+    return replacing(path, mode=0o644, sync_folder=True, keep_open=keep_open)

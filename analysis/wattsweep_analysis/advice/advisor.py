@@ -7,7 +7,8 @@ from wattsweep_analysis.advice.costs import CostTable
 from wattsweep_analysis.advice.gains import advise_kernel
 from wattsweep_analysis.advice.kernels import Kernel
 from wattsweep_analysis.advice.result import Advice
-from wattsweep_analysis.advice.textbook import chip_name, textbook_costs
+from wattsweep_analysis.advice.textbook import textbook_costs
+from wattsweep_core.gpu_models import chip_name
 
 
 def advise_kernels(kernels: Sequence[Kernel], tables: Sequence[CostTable] = ()) -> Advice:

@@ -26,6 +26,7 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase
 from wattsweep_core.setting import Setting
+from wattsweep_core.text import some_of
 
 Key = tuple[int, str, Setting | None]  # pair, figure, and setting or None for the mean of them
 Figures = dict[str, dict[Setting, Compared]]
@@ -113,8 +114,7 @@ def _lacking(pairs: Sequence[Pair], b: Side) -> Iterator[str]:
         if Phase.SEARCH in phases:
             lost = {setting for setting in lost if (name, setting) in tried}
         if lost:
-            more = f" and {len(lost) - 1} more" * (len(lost) > 1)
-            yield f"{name} at {min(lost, key=lambda setting: setting.height)}{more}"
+            yield f"{name} at {some_of(sorted(lost, key=lambda setting: setting.height), 1)}"
         if any(t.energy_j for t in pair.a) and not any(t.energy_j for t in pair.b):
             yield f"the energy of {name}"
 

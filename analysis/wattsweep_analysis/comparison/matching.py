@@ -9,8 +9,7 @@ from wattsweep_analysis.curves import Trial, split_by_curve, trials_of
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
 from wattsweep_core.store.manifest import Manifest
-
-_MOST_VALUES = 3
+from wattsweep_core.text import some_of
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def differences(a: Side, b: Side, pairs: Sequence[Pair]) -> list[Difference]:
     """What either run does not record is no difference."""
     traits = [(_traits(pair.a, a.manifest), _traits(pair.b, b.manifest)) for pair in pairs]
     found = (
-        Difference(f"{name}: {_listed(values)} in A, {_listed(in_b[name, grave])} in B.", grave)
+        Difference(f"{name}: {some_of(values)} in A, {some_of(in_b[name, grave])} in B.", grave)
         for in_a, in_b in traits
         for (name, grave), values in in_a.items()
         if values and in_b[name, grave] and values != in_b[name, grave]
@@ -80,7 +79,9 @@ def differences(a: Side, b: Side, pairs: Sequence[Pair]) -> list[Difference]:
     return list(dict.fromkeys(found))
 
 
-def _traits(trials: Sequence[Trial], manifest: Manifest | None) -> dict[tuple[str, bool], set[str]]:
+def _traits(
+    trials: Sequence[Trial], manifest: Manifest | None
+) -> dict[tuple[str, bool], list[str]]:
     rows = [row for trial in trials for row in trial.rows]
     uuids = {row.gpu_uuid for row in rows}
     gpus = [gpu for gpu in manifest.gpus if gpu.uuid in uuids] if manifest else []
@@ -98,7 +99,7 @@ def _traits(trials: Sequence[Trial], manifest: Manifest | None) -> dict[tuple[st
         ("Preset", False): [manifest.plan.get("preset")] if manifest else [],
         ("Energy from", False): list(_sensors(rows)),
     }
-    return {key: {str(v) for v in set(values) if v} for key, values in traits.items()}
+    return {key: sorted({str(v) for v in set(values) if v}) for key, values in traits.items()}
 
 
 def _sensors(rows: Sequence[Point]) -> Iterator[str]:
@@ -106,7 +107,3 @@ def _sensors(rows: Sequence[Point]) -> Iterator[str]:
         yield "integrated power"
     if any(row.counter_power_w for row in rows):
         yield "the energy counter"
-
-
-def _listed(values: set[str]) -> str:
-    return " and ".join(sorted(values)[:_MOST_VALUES]) + " and more" * (len(values) > _MOST_VALUES)

@@ -5,7 +5,6 @@ from itertools import compress
 
 import numpy as np
 
-from wattsweep_analysis.gpu_names import may_be_same_gpu
 from wattsweep_analysis.models.anchoring import column_of
 from wattsweep_analysis.models.counters import OPTIONAL_COUNTERS
 from wattsweep_analysis.models.kinds import Kind
@@ -15,6 +14,7 @@ from wattsweep_analysis.models.signals import Gauge
 from wattsweep_analysis.models.static.features import CLASSES, language_of, shares
 from wattsweep_analysis.models.stored import Floats
 from wattsweep_core.gpu import Source
+from wattsweep_core.gpu_models import may_be_same_gpu
 from wattsweep_core.setting import Knob
 
 # In loads or shares, which run from 0 to about 1.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from wattsweep_analysis.gpu_names import may_be_same_gpu
 from wattsweep_analysis.models.anchoring import column_of
 from wattsweep_analysis.models.folds import applications, splits
 from wattsweep_analysis.models.kinds import Kind, Recipe
@@ -10,6 +9,7 @@ from wattsweep_analysis.models.model import fit
 from wattsweep_analysis.models.scores import Scores, outcomes, score
 from wattsweep_analysis.models.sweeps import Sweeps
 from wattsweep_core.errors import InputError
+from wattsweep_core.gpu_models import may_be_same_gpu
 
 _MOST_FOLDS = 30
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from wattsweep_analysis.profiles.counters import nvprof_counters
 from wattsweep_analysis.profiles.kernel import KernelProfile
 from wattsweep_analysis.profiles.reader import read_profile
+from wattsweep_core.atomic import replacing
 from wattsweep_core.errors import InputError
 from wattsweep_core.schema import FEATURE_PREFIX
 
@@ -27,9 +28,8 @@ def store_profile(run_folder: Path, workload: str, gpu_model: str, csv_text: str
     name = f"{len(entries) + 1:04d}.csv"
     (folder / name).write_text(csv_text, encoding="utf-8")
     entries.append({"workload": workload, "gpu_model": gpu_model, "file": name})
-    draft = folder / f".{INDEX_NAME}.new"
-    draft.write_text(json.dumps(entries, indent=1), encoding="utf-8")
-    draft.replace(folder / INDEX_NAME)
+    with replacing(folder / INDEX_NAME) as file:
+        file.write(json.dumps(entries, indent=1).encode())
 
 
 def read_index(run_folder: Path) -> list[dict[str, str]]:

@@ -12,6 +12,7 @@ from wattsweep_analysis.recommendation.result import (
 )
 from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Knob
+from wattsweep_core.text import printable
 
 _BRIEF_FIELDS = ("workload", "gpu_model", *Knob, "energy_saving", "slowdown", "verdict", "source")
 
@@ -38,7 +39,7 @@ def settings_document(result: Recommendations) -> dict[str, Any]:
 
 def _comment(text: str) -> str:
     """Names come from files, and a line break in one must not become a command."""
-    return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
+    return "# " + printable(text)
 
 
 def _script(

@@ -20,6 +20,7 @@ from matplotlib.transforms import ScaledTranslation
 from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Floats, Series, Style
 from wattsweep_analysis.report.content import Content
 from wattsweep_analysis.report.page import GENERATOR
+from wattsweep_core.text import printable
 
 _BEST, _DOUBT, _INK, _GREY = "#008a5e", "#d55e00", "#1c2530", "#6b7685"
 _MOST_DOTS = 80
@@ -91,8 +92,8 @@ def draw_figure(named: NamedChart, file_format: str, credit: str) -> bytes:
         figure = Figure(figsize=(6.0, 3.9), layout="constrained")
         axes = figure.add_subplot()
         _draw_legend(axes, (_draw_heat_map if chart.heat else _draw_plot)(axes, chart))
-        axes.set_xlabel(_printable(chart.frame.columns[chart.x].axis_label))
-        axes.set_ylabel(_printable(chart.frame.columns[chart.y].axis_label))
+        axes.set_xlabel(printable(chart.frame.columns[chart.x].axis_label))
+        axes.set_ylabel(printable(chart.frame.columns[chart.y].axis_label))
         title = ": ".join(filter(None, [chart.title, named.subject]))
         figure.suptitle(_folded(title, 64), x=0.017, ha="left", fontweight="bold", fontsize=10)
         if chart.mark:
@@ -106,13 +107,8 @@ def draw_figure(named: NamedChart, file_format: str, credit: str) -> bytes:
     return drawn.getvalue()
 
 
-def _printable(text: str) -> str:
-    """XML has no way to hold a control character."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def _folded(text: str, width: int) -> str:
-    return textwrap.fill(_printable(text), width, max_lines=3, placeholder=" …")
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
 
 
 def _draw_legend(axes: Axes, keys: Keys) -> None:

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 from wattsweep_analysis.curves import Curve, Trial, work_of
 from wattsweep_analysis.curves.estimate import pool, unexplained_margin
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
-from wattsweep_analysis.report.wording import (
-    name_of,
-    number,
-    percent,
-    percent_range,
-    quantity,
-)
-from wattsweep_core.quantities import counted
+from wattsweep_analysis.report.wording import name_of, percent_range
+from wattsweep_core.quantities import counted, number, percent, quantity
 
 _NO_INTERVAL = "the data has no interval"
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report.troubles import energy_source
-from wattsweep_analysis.report.wording import some_of
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import counted
 from wattsweep_core.store.manifest import Manifest
+from wattsweep_core.text import some_of
 
 # Reports get passed around, so the plan's addresses, paths and environment stay out.
 _PLAN_KEYS = ("core", "mem", "power", "gpus_per_job", "each_gpu", "simulate", "preset", "precision")

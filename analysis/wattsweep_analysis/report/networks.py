@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Column, Frame, Listing, Series
 from wattsweep_analysis.report.overview import setting_cell
-from wattsweep_analysis.report.wording import mark_of, number, percent, quantity
+from wattsweep_analysis.report.wording import mark_of
 from wattsweep_analysis.studies import Figures, SavingRange, StudyRow, StudySummary, build_study
 from wattsweep_analysis.studies.build import grouped
 from wattsweep_analysis.studies.configuration import recognise
+from wattsweep_core.quantities import number, percent, quantity
 
 _PHASES = {"train": "training", "infer": "inference"}
 _MOST_BATCHES = 8

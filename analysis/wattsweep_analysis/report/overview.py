@@ -8,16 +8,10 @@ import numpy as np
 from wattsweep_analysis.curves import Curve, Trial, work_of
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
 from wattsweep_analysis.report.chart import Chart, Column, Frame, Listing, Series, Style
-from wattsweep_analysis.report.wording import (
-    hardware_of,
-    mark_of,
-    number,
-    percent,
-    percent_range,
-    quantity,
-    some_of,
-)
+from wattsweep_analysis.report.wording import hardware_of, mark_of, percent_range
 from wattsweep_core.gpu import Source
+from wattsweep_core.quantities import number, percent, quantity
+from wattsweep_core.text import some_of
 
 _FEWEST_FOR_A_PLOT = 5
 _MOST_REMARKS = 8

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 
 from wattsweep_analysis.curves import Trial
 from wattsweep_analysis.report.chart import Chart, Column, Floats, Frame, Guide, Series, Style
-from wattsweep_analysis.report.wording import mark_of, quantity
+from wattsweep_analysis.report.wording import mark_of
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
+from wattsweep_core.quantities import quantity
 from wattsweep_core.setting import Setting
+from wattsweep_core.text import short_uuid
 
 MOST_TRACES = 3_000
 _BUCKETS = 100
@@ -106,7 +108,7 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
         )
         details = [
             str(trial.setting),
-            (first.gpu_uuid or "")[:13] if alone else "",
+            short_uuid(first.gpu_uuid) if alone else "",
             f"trial {first.trial_id}",
             "confirmation" * trial.confirms,
             ", ".join(sorted(trial.flags)) if trial.usable else f"left out: {trial.fault}",

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from wattsweep_analysis.curves import Trial
 from wattsweep_analysis.report.chart import Listing
-from wattsweep_analysis.report.wording import number
 from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.point import Point, Status
+from wattsweep_core.quantities import number
 
 _MOST_ROWS = 200
 _LONGEST_REASON = 400

@@ -1,29 +1,12 @@
 """Figures and names as a reader sees them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from wattsweep_analysis.curves import Curve
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.gpu import Source
-from wattsweep_core.quantities import fitting_unit
-
-_MOST_NAMED = 3
-
-
-def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def quantity(value: float | None, unit: str) -> str:
-    if value is None:
-        return ""
-    size, name = fitting_unit(value, unit)
-    return f"{number(value / size)} {name}"
-
-
-def percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{round(fraction, 3) + 0.0:.1%}"
+from wattsweep_core.quantities import percent
 
 
 def percent_range(low: float | None, high: float | None) -> str:
@@ -32,11 +15,6 @@ def percent_range(low: float | None, high: float | None) -> str:
     if low < high and percent(low) == percent(high):  # no measurement is exact
         low, high = math.floor(low * 1000) / 1000, math.ceil(high * 1000) / 1000
     return f"{percent(low)[:-1]} to {percent(high)}"
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def mark_of(sources: Iterable[Source]) -> str:

@@ -17,6 +17,7 @@ from wattsweep_analysis.studies.result import (
 )
 from wattsweep_core.errors import InputError
 from wattsweep_core.suggestions import suggest
+from wattsweep_core.text import some_of
 
 Key = TypeVar("Key")
 
@@ -123,7 +124,7 @@ def _range(rows: Sequence[StudyRow]) -> SavingRange:
 
 def _faster_when_slowed(rows: Sequence[StudyRow]) -> Iterator[str]:
     names = [
-        answer.workload
+        repr(answer.workload)
         for answer in (row.recommendation for row in rows)
         if (answer.slowdown or 0.0) < -_SUSPECT_SPEEDUP
         and answer.default is not None
@@ -131,18 +132,14 @@ def _faster_when_slowed(rows: Sequence[StudyRow]) -> Iterator[str]:
     ]
     if names:
         yield (
-            f"{_some(names)} ran faster at a lower setting. That points to noise, or to a host "
-            "that cannot keep the GPU busy, so doubt the saving."
+            f"{some_of(names, 1)} ran faster at a lower setting. That points to noise, or to "
+            "a host that cannot keep the GPU busy, so doubt the saving."
         )
 
 
-def _some(names: Sequence[str]) -> str:
-    return repr(names[0]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
-
-
 def _unknown_names(known: Mapping[str, Configuration | None]) -> Iterator[str]:
-    if names := [name for name, configuration in known.items() if configuration is None]:
+    if names := [repr(name) for name, configuration in known.items() if configuration is None]:
         yield (
-            f"No network or batch size can be read from {_some(names)}. "
+            f"No network or batch size can be read from {some_of(names, 1)}. "
             "Give them with --label, like WORKLOAD=googlenet:phase=train,batch=128."
         )

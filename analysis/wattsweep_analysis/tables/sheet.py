@@ -6,6 +6,7 @@ from pathlib import Path
 
 from wattsweep_analysis.tables.units import key_of
 from wattsweep_core.errors import InputError
+from wattsweep_core.text import shortened, some_of
 
 _MOST_LISTED = 5
 
@@ -53,12 +54,11 @@ class Sheet:
 
 def name_lines(lines: Sequence[int], noun: str = "line") -> str:
     lines = list(dict.fromkeys(lines))
-    listed = ", ".join(map(str, lines[:_MOST_LISTED]))
-    more = f" and {len(lines) - _MOST_LISTED:,} more" if len(lines) > _MOST_LISTED else ""
-    return f"{noun}{'s' * (len(lines) > 1)} {listed}{more}"
+    return (
+        f"{noun}s {some_of(lines, _MOST_LISTED)}" if len(lines) > 1 else f"{noun} {some_of(lines)}"
+    )
 
 
 def quoted(cell: str) -> str:
     """A cell for a message: short, and with control characters spelled out."""
-    cell = cell.strip()
-    return repr(cell if len(cell) <= 60 else cell[:57] + "...")
+    return repr(shortened(cell.strip(), 60))

@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wattsweep_core.atomic import replacing
+
 _ROW_GROUP_ROWS = 65_536
 # Small batches cost far more memory than their rows, so they are bounded too.
 _ROW_GROUP_BATCHES = 2_048
@@ -29,18 +31,11 @@ class BatchLog:
         self._stream = stream_path(folder, name)
         self._parquet = parquet_path(folder, name)
         self._schema = schema
-        draft = self._stream.with_name(f".{self._stream.name}.new")
-        try:
-            self._file = draft.open("wb")
+        with replacing(self._stream, keep_open=True) as self._file:
             # A stream is its schema and then its batches, each serialised by itself.
             self._file.write(schema.serialize())
             for batch in earlier:
                 self._file.write(batch.serialize())
-            self._file.flush()
-            os.fsync(self._file.fileno())
-            draft.replace(self._stream)
-        finally:
-            draft.unlink(missing_ok=True)
         self._parquet.unlink(missing_ok=True)
 
     def append(self, batch: pa.RecordBatch | bytes, *, sync: bool) -> None:
@@ -53,17 +48,12 @@ class BatchLog:
         """Rewrite the stream as Parquet. The stream goes only once that is safely on disk."""
         with suppress(OSError):  # a full disk has been reported by `append`
             self._file.close()
-        draft = self._parquet.with_name(f".{self._parquet.name}.new")
-        try:
-            with draft.open("wb") as file:
-                with pq.ParquetWriter(file, self._schema, compression="zstd") as writer:
-                    for row_group in _row_groups(_read_stream(self._stream)):
-                        writer.write_table(row_group)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._parquet)
-        finally:
-            draft.unlink(missing_ok=True)
+        with (
+            replacing(self._parquet) as file,
+            pq.ParquetWriter(file, self._schema, compression="zstd") as writer,
+        ):
+            for row_group in _row_groups(_read_stream(self._stream)):
+                writer.write_table(row_group)
         self._stream.unlink()
 
 

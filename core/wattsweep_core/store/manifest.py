@@ -1,13 +1,13 @@
 """What a run was: its plan, seed, software and GPUs."""
 
 import json
-import os
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from wattsweep_core.atomic import replacing
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo, Source
 from wattsweep_core.plain import to_plain
@@ -41,19 +41,14 @@ class Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    """Replace the manifest in one step, so that a kill never leaves half of one."""
-    draft = folder / f".{MANIFEST_NAME}.new"
     plain = to_plain(replace(manifest, gpus=()))
     # A fleet's clock tables hold a million numbers, which are plain as they are.
     plain["gpus"] = [
         to_plain(replace(gpu, core_mhz_by_mem={})) | {"core_mhz_by_mem": dict(gpu.core_mhz_by_mem)}
         for gpu in manifest.gpus
     ]
-    with draft.open("w", encoding="utf-8") as file:
-        json.dump(plain, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(folder / MANIFEST_NAME)
+    with replacing(folder / MANIFEST_NAME) as file:
+        file.write(json.dumps(plain, indent=1).encode())
 
 
 def read_manifest(folder: Path) -> Manifest:

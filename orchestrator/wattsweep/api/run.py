@@ -17,11 +17,11 @@ from wattsweep.plans.plan import make_plan
 from wattsweep.plans.resolve import resolve_plan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate
-from wattsweep_analysis.gpu_names import may_be_same_gpu
 from wattsweep_analysis.recommendation import Recommendation, Verdict
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
+from wattsweep_core.gpu_models import may_be_same_gpu
 from wattsweep_core.quantities import parse_duration_s
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import CommandSpec, Output

@@ -47,10 +47,6 @@ def new_table(*headers: str, numeric_from: int = 1) -> "Table":
     return table
 
 
-def short_uuid(gpu_uuid: str | None) -> str:
-    return (gpu_uuid or "")[:13].rstrip("-")
-
-
 def print_json(document: Any) -> None:
     sys.stdout.write(json.dumps(to_plain(document), indent=1) + "\n")
 

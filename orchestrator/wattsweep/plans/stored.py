@@ -15,6 +15,7 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.plain import to_plain
 from wattsweep_core.specs import KernelSpec
+from wattsweep_core.text import some_of
 
 _START_AFRESH = "Points measured before and after would not compare. Start a new sweep."
 _SAME_HARDWARE = {
@@ -68,8 +69,8 @@ def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuSpec]) -> list[Gpu
     kept = [gpu_spec for gpu_spec in now if gpu_spec.info.uuid in known]
     if not kept:
         raise InputError(
-            f"This is different hardware: the run used {before[0].label}"
-            f"{f' and {len(before) - 1} more' * (len(before) > 1)}, and none is here.",
+            f"This is different hardware: the run used "
+            f"{some_of([gpu.label for gpu in before], 1)}, and none is here.",
             "Resume where it began, or start a new sweep.",
         )
     for gpu_spec in kept:

@@ -3,9 +3,10 @@
 import re
 import threading
 
+from wattsweep_core.text import printable
+
 LINE_END = re.compile(r"[\r\n]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()].)")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def without_escapes(line: str) -> str:
@@ -45,5 +46,5 @@ class Tail:
 def last_lines(text: str, most: int) -> list[str]:
     """As a terminal would show them: a line that was drawn over appears once."""
     shown = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    plain = (_CONTROL.sub("", without_escapes(line)).rstrip() for line in shown)
+    plain = (printable(without_escapes(line).expandtabs()).rstrip() for line in shown)
     return [line for line in plain if line][-most:]

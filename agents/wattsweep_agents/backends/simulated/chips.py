@@ -6,7 +6,9 @@ clock are fitted to measurements (`make bench ONLY=simulator`); the rest are est
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
+from wattsweep_core.gpu_models import CAPACITIES, DATA_SHEETS, DataSheet, chip_name
 from wattsweep_core.work import Level, Pipe
 
 
@@ -15,11 +17,7 @@ class Chip:
     name: str
     core_mhz_by_mem: Mapping[int, tuple[int, ...]]
     power_limit_range_w: tuple[float, float]
-    memory_gib: int
-    compute_capability: tuple[int, int]
-    sm_count: int
     per_sm_cycle: Mapping[Pipe | Level, float]  # operations or bytes
-    dram_gb_per_s: float
     dram_saturation_mhz: float  # below this core clock the SMs cannot fill the memory bus
     idle_w: float
     static_w: float
@@ -29,6 +27,14 @@ class Chip:
     knee_mhz: float  # voltage rises only above this clock
     low_voltage: float  # as a share of the top clock's
     sensor_window_s: float  # the part of each sensor period that a power reading mostly covers
+
+    @cached_property
+    def sheet(self) -> DataSheet:
+        return DATA_SHEETS[chip_name(self.name)]
+
+    @property
+    def memory_bytes(self) -> int:
+        return CAPACITIES[chip_name(self.name)].memory_gib * 2**30
 
     @property
     def top_mem_mhz(self) -> int:
@@ -64,11 +70,7 @@ CHIPS = {
         name="A100-SXM4-40GB",
         core_mhz_by_mem={1215: _clocks(210, 1410)},
         power_limit_range_w=(100, 400),
-        memory_gib=40,
-        compute_capability=(8, 0),
-        sm_count=108,
         per_sm_cycle=_rates(fp32=128, fp16=512, fp64=64, tensor=2048, l1=128),
-        dram_gb_per_s=1555,
         dram_saturation_mhz=863,
         idle_w=50,
         static_w=72.6,
@@ -83,11 +85,7 @@ CHIPS = {
         name="H100 80GB HBM3",
         core_mhz_by_mem={2619: _clocks(345, 1980), 1593: _clocks(345, 1980)},
         power_limit_range_w=(200, 700),
-        memory_gib=80,
-        compute_capability=(9, 0),
-        sm_count=132,
         per_sm_cycle=_rates(fp32=256, fp16=512, fp64=128, tensor=4096, l1=128),
-        dram_gb_per_s=3350,
         dram_saturation_mhz=1200,
         idle_w=69,
         static_w=100,
@@ -102,11 +100,7 @@ CHIPS = {
         name="B200",
         core_mhz_by_mem={3996: _clocks(120, 1965, 7.5), 3402: _clocks(120, 1965, 7.5)},
         power_limit_range_w=(200, 1000),
-        memory_gib=180,
-        compute_capability=(10, 0),
-        sm_count=148,
         per_sm_cycle=_rates(fp32=256, fp16=512, fp64=128, tensor=8192, l1=128),
-        dram_gb_per_s=7700,
         dram_saturation_mhz=1250,
         idle_w=196,
         static_w=220,
@@ -121,11 +115,7 @@ CHIPS = {
         name="L40S",
         core_mhz_by_mem={9001: _clocks(210, 2520), 405: _clocks(210, 405)},
         power_limit_range_w=(100, 350),
-        memory_gib=45,
-        compute_capability=(8, 9),
-        sm_count=142,
         per_sm_cycle=_rates(fp32=256, fp16=256, fp64=4, tensor=1024, l1=128),
-        dram_gb_per_s=864,
         dram_saturation_mhz=900,
         idle_w=66,
         static_w=70,
@@ -140,11 +130,7 @@ CHIPS = {
         name="Tesla T4",
         core_mhz_by_mem={5001: _clocks(300, 1590), 405: _clocks(300, 645)},
         power_limit_range_w=(60, 70),
-        memory_gib=15,
-        compute_capability=(7, 5),
-        sm_count=40,
         per_sm_cycle=_rates(fp32=128, fp16=256, fp64=4, tensor=1024, l1=64),
-        dram_gb_per_s=320,
         dram_saturation_mhz=700,
         idle_w=34,
         static_w=30,

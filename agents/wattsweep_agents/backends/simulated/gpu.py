@@ -111,6 +111,6 @@ def _inventory(chip_name: str, index: int) -> GpuInfo:
         power_limit_range_w=chip.power_limit_range_w,
         found_power_limit_w=chip.power_limit_range_w[1],
         factory_power_limit_w=chip.power_limit_range_w[1],
-        memory_bytes=chip.memory_gib * 2**30,
-        compute_capability=chip.compute_capability,
+        memory_bytes=chip.memory_bytes,
+        compute_capability=chip.sheet.compute_capability,
     )

@@ -43,11 +43,13 @@ class Kernel:
         self._cap_delay_s = cap_delay_s
         amounts: list[tuple[Pipe | Level, float]] = [*work.operations.items()]
         amounts += [item for item in work.traffic_bytes.items() if item[0] is not Level.DRAM]
-        cycles = {unit: count / chip.per_sm_cycle[unit] / chip.sm_count for unit, count in amounts}
+        cycles = {
+            unit: count / chip.per_sm_cycle[unit] / chip.sheet.sm_count for unit, count in amounts
+        }
         self._busy_cycles = max(cycles.values(), default=0.0) / work.efficiency
         stalled_share = _STALLED_DRAW * (1 / work.efficiency - 1)
         self._drawing_cycles = sum(_DRAW[u] * c for u, c in cycles.items()) * (1 + stalled_share)
-        self._dram_s = work.traffic_bytes.get(Level.DRAM, 0.0) / (chip.dram_gb_per_s * 1e9)
+        self._dram_s = work.traffic_bytes.get(Level.DRAM, 0.0) / (chip.sheet.dram_gb_per_s * 1e9)
         self._at = lru_cache(maxsize=None)(self._time_and_power)
 
     def __call__(self, conditions: Conditions) -> Operation:

@@ -5,9 +5,10 @@ import textwrap
 from rich.console import Console
 
 from wattsweep.cli.output import new_table
-from wattsweep.cli.views.amounts import amount
 from wattsweep_analysis.advice.result import Advice, KernelAdvice
 from wattsweep_analysis.recommendation.result import PROVENANCE
+from wattsweep_core.quantities import quantity
+from wattsweep_core.text import printable, shortened
 
 _MOST_NAME_CHARACTERS = 150
 _LEAST_EXPLAINED = 0.5
@@ -33,13 +34,11 @@ def show_advice(out: Console, advice: Advice, top: int) -> None:
 
 
 def _show_kernel(out: Console, kernel: KernelAdvice, total_s: float) -> None:
-    name = "".join(letter if letter.isprintable() else " " for letter in kernel.kernel)
-    if len(name) > _MOST_NAME_CHARACTERS:
-        name = name[:_MOST_NAME_CHARACTERS] + "..."
+    name = shortened(printable(kernel.kernel), _MOST_NAME_CHARACTERS)
     out.print(name, style="bold", overflow="fold")
     facts = [kernel.gpu_model]
     if kernel.time_s:
-        facts.append(f"{kernel.invocations} x {amount(kernel.time_s, 's')}")
+        facts.append(f"{kernel.invocations} x {quantity(kernel.time_s, 's')}")
         if total_s:
             facts.append(f"{kernel.time_s * kernel.invocations / total_s:.0%} of the time")
     if kernel.busiest:

@@ -10,6 +10,7 @@ from wattsweep.cli.output import new_table
 from wattsweep_analysis.advice.characterization import Characterization
 from wattsweep_analysis.advice.costs import ComponentCost, CostTable, Fault
 from wattsweep_analysis.recommendation.result import PROVENANCE
+from wattsweep_core.quantities import number
 
 _LEVELS = {
     Fault.LOADS: "Load stride",
@@ -40,11 +41,7 @@ def show_characterization(out: Console, result: Characterization) -> None:
 
 
 def _figure(value: float | None, unit: str = "", scale: float = 1.0) -> str:
-    if value is None:
-        return "unknown"
-    value *= scale
-    digits = f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
-    return f"{digits} {unit}".rstrip()
+    return "unknown" if value is None else f"{number(value * scale, coarse=True)} {unit}".rstrip()
 
 
 def _throughput(cost: ComponentCost) -> str:
@@ -96,7 +93,7 @@ def _settings(first: CostTable, others: Sequence[CostTable]) -> Table:
         table.add_row(
             name,
             str(best.setting),
-            _figure(cost.achieved_core_mhz, "MHz"),
+            f"{cost.achieved_core_mhz:.0f} MHz" if cost.achieved_core_mhz else "unknown",
             _throughput(cost),
             _energy(cost, cost.energy_per_unit_j),
         )

@@ -15,8 +15,8 @@ from wattsweep_analysis.comparison import (
     WorkloadChange,
 )
 from wattsweep_analysis.comparison.significance import FALSE_ALARMS
-from wattsweep_analysis.report.wording import some_of
-from wattsweep_core.quantities import counted
+from wattsweep_core.quantities import counted, percent
+from wattsweep_core.text import some_of
 
 _MOST_WORKLOADS = 30
 _MOST_SETTINGS = 10
@@ -80,9 +80,7 @@ def _concern(row: WorkloadChange | SettingChange) -> tuple[bool, bool, float]:
 def _cell(change: Change | None) -> Text:
     if change is None:
         return Text("-")
-    text = f"{round(change.change, 3) + 0.0:+.1%}"
-    if change.low is not None and change.high is not None:
-        text += f" ±{max((change.high - change.low) * 50, 0.1):.1f}"
+    text = percent(change.change, change.low, change.high, signed=True)
     mark, style = _MARKS[change.outcome]
     return Text(f"{mark} {text}".strip(), style)
 

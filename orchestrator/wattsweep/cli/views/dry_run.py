@@ -2,8 +2,7 @@
 
 from wattsweep.api.sweep import DryRun
 from wattsweep.cli.output import console, warn
-from wattsweep.cli.views.amounts import rough_duration
-from wattsweep_core.quantities import counted
+from wattsweep_core.quantities import counted, rough_duration
 from wattsweep_core.setting import Setting
 
 

@@ -8,12 +8,12 @@ from operator import attrgetter
 from rich.console import Console
 from rich.table import Table
 
-from wattsweep.cli.output import new_table, short_uuid
-from wattsweep.cli.views.amounts import amount
+from wattsweep.cli.output import new_table
 from wattsweep_analysis.curves import trials_of, work_of
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.point import Point, Status
-from wattsweep_core.quantities import counted
+from wattsweep_core.quantities import counted, quantity
+from wattsweep_core.text import short_uuid
 
 _MOST_REASONS = 10
 
@@ -60,17 +60,23 @@ def _table(points: Sequence[Point]) -> Table:
             table.add_row(
                 *name,
                 short_uuid(point.gpu_uuid),
-                amount(point.time_s, "s", point.time_s_high),
-                amount(point.power_w, "W", point.power_w_high),
-                amount(point.energy_j, "J", point.energy_j_high),
+                _figure(point.time_s, "s", point.time_s_high),
+                _figure(point.power_w, "W", point.power_w_high),
+                _figure(point.energy_j, "J", point.energy_j_high),
                 f"{point.achieved_core_mhz:.0f}" if point.achieved_core_mhz else "unknown",
                 *[per_joule([point])] * bool(units),
             )
         if len(rows) > 1:
-            totals = amount(_total(rows, "power_w"), "W"), amount(_total(rows, "energy_j"), "J")
+            totals = _figure(_total(rows, "power_w"), "W"), _figure(_total(rows, "energy_j"), "J")
             efficiency = [per_joule(rows)] * bool(units)
             table.add_row(*name, "all", "", *totals, "", *efficiency, style="bold")
     return table
+
+
+def _figure(value: float | None, unit: str, high: float | None = None) -> str:
+    """Such as "12.35 ms ±0.4%"."""
+    text = quantity(value, unit, missing="unknown")
+    return text if value is None or high is None else f"{text} ±{max(high / value - 1, 0.001):.1%}"
 
 
 def _total(rows: Sequence[Point], name: str) -> float | None:

@@ -8,12 +8,12 @@ from rich.table import Table
 
 from wattsweep.api.predict import PredictedCurve, PredictedPoint, Prediction
 from wattsweep.cli.output import console, new_table
-from wattsweep_core.quantities import fitting_unit
+from wattsweep_core.quantities import fitting_unit, number
 from wattsweep_core.setting import Knob
+from wattsweep_core.text import shortened, some_of
 
-_MOST_NAMED = 3
 _MOST_ROWS = 40
-_LONGEST_NAME = 60
+_LONGEST_NAME = 60  # the names of C++ template kernels run to hundreds of characters
 # A header, its measured column, and the ratio that stands in where the input lacks that.
 _QUANTITIES = (
     ("Time", "time_s", "s", "time_ratio"),
@@ -27,13 +27,11 @@ def remarks(result: Prediction) -> list[str]:
     workloads_of = defaultdict(list)
     for curve in result.curves:
         for warning in curve.warnings:
-            workloads_of[warning].append(_short(curve.workload))
+            workloads_of[warning].append(shortened(curve.workload, _LONGEST_NAME))
     lines = list(result.notes)
     for warning, names in workloads_of.items():
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        is_about_all = len(names) == len(result.curves)
         lines.append(
-            warning if is_about_all else f"{', '.join(names[:_MOST_NAMED])}{more}: {warning}"
+            warning if len(names) == len(result.curves) else f"{some_of(names)}: {warning}"
         )
     return lines
 
@@ -57,7 +55,8 @@ def show_prediction(result: Prediction) -> None:
     first = result.curves[0]
     if len(result.curves) == 1:
         out.print(
-            _short(first.workload) + (f", per {first.per}" if first.per else ""), style="bold"
+            shortened(first.workload, _LONGEST_NAME) + (f", per {first.per}" if first.per else ""),
+            style="bold",
         )
         out.print(_curve_table(first), "")
         if any(point.pareto and point is not first.best for point in first.points):
@@ -74,11 +73,6 @@ def show_prediction(result: Prediction) -> None:
         f"Predicted by the {result.kind} model{on_gpu}, not measured; 95% intervals in brackets.",
         style="bold yellow",
     )
-
-
-def _short(workload: str) -> str:
-    """The names of C++ template kernels run to hundreds of characters."""
-    return workload if len(workload) <= _LONGEST_NAME else workload[: _LONGEST_NAME - 1] + "…"
 
 
 def _varied(points: Sequence[PredictedPoint]) -> list[Knob]:
@@ -100,8 +94,7 @@ def _cell(point: PredictedPoint, column: str, scale: float) -> str:
     value, low, high = (getattr(point, column + bound) for bound in ("", "_low", "_high"))
     if value is None:
         return "-"
-    shown = value / scale
-    text = f"{shown:,.0f}" if shown >= 999.5 else f"{shown:#.3g}".rstrip(".")
+    text = number(value / scale, coarse=True)
     # The bounds are a factor either way, so a wide interval reaches further up than down.
     return text + (f" [{low / value - 1:+.0%} {high / value - 1:+.0%}]" if low != high else "")
 
@@ -157,7 +150,10 @@ def _change(point: PredictedPoint) -> tuple[str, str]:
 def _summary_table(curves: Sequence[PredictedCurve]) -> Table:
     """Each workload's best setting or, from a model without power, its lowest."""
     knobs = _varied(curves[0].points)
-    shown = [(_short(curve.workload), curve.best or curve.points[0]) for curve in curves]
+    shown = [
+        (shortened(curve.workload, _LONGEST_NAME), curve.best or curve.points[0])
+        for curve in curves
+    ]
     has_best = any(curve.best for curve in curves)
     figures = {} if has_best else _figure_columns([point for _, point in shown])
     changes = ["Energy saved", "Slowdown"] * has_best

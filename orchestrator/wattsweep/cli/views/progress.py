@@ -11,8 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from wattsweep.cli.output import console, new_table, short_uuid
-from wattsweep.cli.views.amounts import amount, rough_duration
+from wattsweep.cli.output import console, new_table
 from wattsweep.updates import (
     LiveReading,
     Note,
@@ -25,6 +24,8 @@ from wattsweep.updates import (
 )
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point, Status
+from wattsweep_core.quantities import quantity, rough_duration
+from wattsweep_core.text import short_uuid
 
 _MOST_ROWS = 16
 
@@ -94,7 +95,8 @@ def _line(point: Point) -> str:
     where = f"{short_uuid(point.gpu_uuid)} {point.workload}, {point.setting}"
     if point.status is not Status.OK:
         return f"{where}: {point.status}: {(point.reason or '').partition(chr(10))[0]}"
-    figures = [amount(point.time_s, "s"), amount(point.power_w, "W"), amount(point.energy_j, "J")]
+    values = {"s": point.time_s, "W": point.power_w, "J": point.energy_j}
+    figures = [quantity(value, unit, missing="unknown") for unit, value in values.items()]
     figures += [f"ran at {point.achieved_core_mhz:.0f} MHz"] if point.achieved_core_mhz else []
     marks = [point.source] * (not point.source.is_measured) + [*point.flags]
     return f"{where}: {', '.join(figures)}{''.join(f' [{mark}]' for mark in marks)}"

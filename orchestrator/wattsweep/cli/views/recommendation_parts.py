@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from wattsweep_analysis.recommendation import Recommendation, Verdict
+from wattsweep_core.quantities import percent
 from wattsweep_core.setting import Knob
+from wattsweep_core.text import some_of
 
-_MOST_NAMED = 3
 _MOST_REMARKS = 8
 _WITHOUT_SETTING = {
     Verdict.CHANGE: "as found",
@@ -16,26 +17,16 @@ _WITHOUT_SETTING = {
 }
 
 
-def percent_text(value: float | None, low: float | None, high: float | None) -> str:
-    """An interval too narrow to show is rounded up: no measurement is exact."""
-    if value is None:
-        return "-"
-    interval = "" if low is None or high is None else f" ±{max((high - low) * 50, 0.1):.1f}"
-    return f"{round(value, 3) + 0.0:.1%}{interval}"
-
-
 def saving_text(answer: Recommendation) -> str:
-    return percent_text(answer.energy_saving, answer.energy_saving_low, answer.energy_saving_high)
+    return percent(
+        answer.energy_saving, answer.energy_saving_low, answer.energy_saving_high, missing="-"
+    )
 
 
 def knob_cell(answer: Recommendation, knob: Knob, *, first: bool) -> str:
     if value := answer.setting.get(knob):
         return f"{value:g}"
     return _WITHOUT_SETTING[answer.verdict] if first and not answer.setting.knobs else "-"
-
-
-def figure_text(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def remarks_on(answers: Sequence[Recommendation]) -> Iterator[str]:
@@ -49,8 +40,6 @@ def remarks_on(answers: Sequence[Recommendation]) -> Iterator[str]:
         for remark in (*answer.notes, *[answer.reason] * unexplained):
             about[remark].append(answer.workload)
     for remark, names in list(about.items())[:_MOST_REMARKS]:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        named = f"{', '.join(names[:_MOST_NAMED])}{more}: "
-        yield remark if len(names) == len(answers) else named + remark
+        yield remark if len(names) == len(answers) else f"{some_of(names)}: {remark}"
     if len(about) > _MOST_REMARKS:
         yield f"{len(about) - _MOST_REMARKS} more remarks are in --json."

@@ -7,15 +7,14 @@ from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
 from wattsweep.cli.views.recommendation_parts import (
-    figure_text,
     knob_cell,
-    percent_text,
     remarks_on,
     saving_text,
 )
 from wattsweep.cli.views.recommendation_plot import recommendation_plot
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
 _LONGEST_INLINE_NAME = 40
@@ -45,7 +44,7 @@ def show_recommendations(result: Recommendations) -> None:
 
 
 def _slowdown(answer: Recommendation) -> str:
-    return percent_text(answer.slowdown, answer.slowdown_low, answer.slowdown_high)
+    return percent(answer.slowdown, answer.slowdown_low, answer.slowdown_high, missing="-")
 
 
 def _table(result: Recommendations) -> Table:
@@ -89,10 +88,10 @@ def _one_answer(answer: Recommendation, goal: Goal) -> Iterator[Text | str]:
     gap = " " if len(name) <= _LONGEST_INLINE_NAME else "\n"
     yield Text(f"{name}:{gap}", "bold").append(f"use {answer.setting}", "green")
     per = f" per {answer.per}" if answer.per else ""
-    energies = f"{figure_text(answer.default_energy_j)} -> {figure_text(answer.energy_j)} J{per}"
+    energies = f"{number(answer.default_energy_j)} -> {number(answer.energy_j)} J{per}"
     alone = " on the GPU alone" if goal.host_watts else ""
     yield f"  energy saved  {saving_text(answer):<11}  {energies}{alone}"
-    times = f"{figure_text(answer.default_time_s)} -> {figure_text(answer.time_s)} s{per}"
+    times = f"{number(answer.default_time_s)} -> {number(answer.time_s)} s{per}"
     yield f"  slowdown      {_slowdown(answer):<11}  {times}"
     ran_at = f", ran at {answer.achieved_core_mhz:.0f} MHz" if answer.achieved_core_mhz else ""
     yield f"  power         {answer.default_power_w:,.0f} -> {answer.power_w:,.0f} W{ran_at}"

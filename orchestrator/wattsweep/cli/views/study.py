@@ -7,15 +7,14 @@ from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
 from wattsweep.cli.views.recommendation_parts import (
-    figure_text,
     knob_cell,
-    percent_text,
     remarks_on,
     saving_text,
 )
 from wattsweep_analysis.studies import Figures, SavingRange, Study, StudyRow, StudySummary
 from wattsweep_analysis.studies.build import grouped
 from wattsweep_core.gpu import Source
+from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
 _WIDE = 110  # from here on, the default's figures fit beside the best
@@ -75,7 +74,7 @@ def _table(rows: Sequence[StudyRow], with_default: bool) -> Table:
     for position, header in enumerate([speed, "W", f"J per\n{item}"]):
         columns[header] = [_cell(row, position, with_default) for row in rows]
     columns["saved"] = [saving_text(answer) for answer in answers]
-    columns["slower"] = [percent_text(answer.slowdown, None, None) for answer in answers]
+    columns["slower"] = [percent(answer.slowdown, missing="-") for answer in answers]
     columns = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
     table = new_table(*columns, numeric_from=0)
     table.padding = (0, 0, 0, 1)
@@ -87,7 +86,7 @@ def _table(rows: Sequence[StudyRow], with_default: bool) -> Table:
 def _cell(row: StudyRow, position: int, with_default: bool) -> str:
     def text(at: Figures) -> str:
         speed = at.items_per_s if row.item in _COUNTED_ITEMS else 1 / at.items_per_s
-        texts = figure_text(speed), f"{at.power_w:,.0f}", figure_text(at.energy_per_item_j)
+        texts = number(speed), f"{at.power_w:,.0f}", number(at.energy_per_item_j)
         return texts[position]
 
     if row.default is None or row.best is None:
@@ -105,7 +104,7 @@ def _most_frugal(rows: Sequence[StudyRow]) -> Text:
     of = row.configuration
     parts = [of.batch and f"batch {of.batch}", of.algorithm, row.recommendation.setting]
     choice = ", ".join(str(part) for part in parts if part)
-    return Text(f"Least energy: {figure_text(energy_j)} J per {row.item} at {choice}.\n")
+    return Text(f"Least energy: {number(energy_j)} J per {row.item} at {choice}.\n")
 
 
 def _summary(summary: StudySummary) -> Iterator[Text | Table]:
@@ -127,4 +126,4 @@ def _summary(summary: StudySummary) -> Iterator[Text | Table]:
 
 def _range_cells(of: SavingRange) -> list[str]:
     shares = (of.least_saving, of.mean_saving, of.most_saving, of.mean_slowdown)
-    return [str(of.workloads), *(percent_text(share, None, None) for share in shares)]
+    return [str(of.workloads), *map(percent, shares)]

@@ -7,9 +7,9 @@ from rich.filesize import decimal
 
 from wattsweep.api.workloads import Catalogue, WorkloadInfo
 from wattsweep.cli.output import console, new_table
+from wattsweep_core.quantities import quantity
 
 _HEADINGS = {"graded": "Graded fault", "training": "Training kernel"}
-_PREFIXES = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 def show_catalogue(catalogue: Catalogue) -> None:
@@ -44,9 +44,9 @@ def show_workloads(workloads: Sequence[WorkloadInfo]) -> None:
         work = workload.work
         table.add_row(
             workload.name,
-            _short(work.total_operations) if work.total_operations else "-",
+            quantity(work.total_operations or None, "", missing="-"),
             decimal(int(work.total_bytes)) if work.total_bytes else "-",
-            _short(work.items) if work.items else "-",
+            quantity(work.items or None, "", missing="-"),
             decimal(workload.memory_bytes) if workload.memory_bytes else "-",
         )
     out.print(table, "")
@@ -62,8 +62,3 @@ def _show_parameters(workload: WorkloadInfo) -> None:
     for parameter in workload.parameters:
         table.add_row(parameter.name, str(parameter.value), parameter.summary, parameter.accepted)
     out.print(table, "")
-
-
-def _short(count: float) -> str:
-    scaled = (f"{count / size:.1f} {prefix}" for size, prefix in _PREFIXES if count >= size)
-    return next(scaled, f"{count:g}")

@@ -1,6 +1,6 @@
 import pytest
 
-from wattsweep_analysis.gpu_names import may_be_same_gpu
+from wattsweep_core.gpu_models import may_be_same_gpu
 
 
 @pytest.mark.parametrize(
