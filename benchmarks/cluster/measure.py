@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from benchmarks.cluster.flood import Flooding, sample_batch
-from wattsweep.cluster.address import parse_address, reach_head
+from wattsweep.cluster.address import head_address, reach_head
 from wattsweep.cluster.token import find_token
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
@@ -39,7 +39,7 @@ def bare(address: str, actors: int, payload: bytes = b"", count: int = 0) -> Tim
     time.sleep(SETTLE_S)
     began_s = time.monotonic()
     with closing(RayChild("benchmarks.cluster.bare", find_token(None)[0], {})) as child:
-        membership = BeNode(*reach_head(parse_address(address, "")), is_head=False)
+        membership = BeNode(*reach_head(head_address(address, "")), is_head=False)
         child.send((membership, actors, payload, count))
         start_s = child.receive()
         return Timed(time.monotonic() - began_s, start_s, child.receive())

@@ -1,7 +1,6 @@
 """Serves a collector's series at /metrics, and /healthz for probes."""
 
 import errno
-import re
 import socket
 import socketserver
 import sys
@@ -15,10 +14,10 @@ from urllib.parse import urlsplit
 from prometheus_client import CollectorRegistry, Gauge, MetricsHandler
 from prometheus_client.registry import Collector
 
+from wattsweep_core.address import Address, parse_address
 from wattsweep_core.errors import InputError
 from wattsweep_core.version import VERSION
 
-_ADDRESS = re.compile(r"(?:(?:\[(?P<ipv6>[^\]\s]+)\]|(?P<host>[\w.-]+)):)?(?P<port>[0-9]{1,5})")
 _BIND_FIXES = {
     errno.EADDRINUSE: "Stop the program that listens there, or choose another port.",
     errno.EACCES: "Choose a port above 1023.",
@@ -26,19 +25,14 @@ _BIND_FIXES = {
 _HOST_FIX = "Name an address of this node: 127.0.0.1 for itself alone, or 0.0.0.0 for everybody."
 
 
-def parse_address(text: str) -> tuple[str, int]:
-    """HOST:PORT, [IPV6]:PORT, or a port on loopback.
-
-    ":PORT" is refused, since some take it for loopback and others for every interface.
-    """
-    match = _ADDRESS.fullmatch(text.strip())
-    if not match or int(match["port"]) > 65535:
+def metrics_address(text: str) -> Address:
+    if (address := parse_address(text, default_host="127.0.0.1")) is None:
         raise InputError(
             f"{text!r} is not an address to serve metrics on.",
             "Write HOST:PORT with a port up to 65535, such as 127.0.0.1:9410 for this node "
             "alone, or 0.0.0.0:9410 for everybody.",
         )
-    return match["ipv6"] or match["host"] or "127.0.0.1", int(match["port"])
+    return address
 
 
 class _Handler(MetricsHandler):
@@ -80,7 +74,7 @@ class _Server(socketserver.ThreadingTCPServer):
 @contextmanager
 def serve_page(listen: str, collector: Collector, *, node: str, role: str) -> Iterator[str]:
     """Yields the page's URL, which names the real port where `listen` asked for port 0."""
-    host, port = parse_address(listen)
+    host, port = metrics_address(listen)
     registry = CollectorRegistry()
     registry.register(collector)
     Gauge(
@@ -100,8 +94,7 @@ def serve_page(listen: str, collector: Collector, *, node: str, role: str) -> It
             target=server.serve_forever, args=(0.2,), name="metrics page", daemon=True
         ).start()
         try:
-            shown_host = f"[{host}]" if ":" in host else host
-            yield f"http://{shown_host}:{server.server_address[1]}/metrics"
+            yield f"http://{Address(host, server.server_address[1])}/metrics"
         finally:
             server.shutdown()
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from wattsweep.cluster.address import Address, claim_address, parse_address, reach_head
+from wattsweep.cluster.address import claim_address, head_address, reach_head
 from wattsweep.cluster.node import SETTINGS_VARIABLE, NodeSettings, node_resource
 from wattsweep.cluster.token import find_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
@@ -18,6 +18,7 @@ from wattsweep.engines.ray.orders import BeNode
 from wattsweep.updates import Note
 from wattsweep_agents.backends.visibility import callers_allocation
 from wattsweep_agents.guard import recover_all
+from wattsweep_core.address import Address
 from wattsweep_core.errors import InputError, WattsweepError
 
 _FIRST_CONTACT_S = 600.0
@@ -66,7 +67,7 @@ def serve_agent(
             "Give --head HOST with this machine's address, or --join HOST with the head's.",
         )
     require_ray()
-    address = parse_address(head or join or "", "--join" if head is None else "--head")
+    address = head_address(head or join or "", "--join" if head is None else "--head")
     address = address if head is None else claim_address(address)
     if head is not None and address.host.startswith("127.") and address.host not in head:
         on_update(Note(f"{head} means {address.host} here, which no other machine can reach."))

@@ -1,10 +1,9 @@
 """Where a cluster's head is, and which of our addresses reaches it."""
 
-import re
 import socket
 import time
-from dataclasses import dataclass
 
+from wattsweep_core.address import Address, parse_address
 from wattsweep_core.errors import InputError, WattsweepError
 
 USUAL_PORT = 6379
@@ -12,23 +11,14 @@ USUAL_PORT = 6379
 _CONNECT_TIMEOUT_S = 3.0
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-def parse_address(text: str, flag: str) -> Address:
-    match = re.fullmatch(r"\s*(?:\[([0-9A-Fa-f:]+)\]|([\w.-]+))(?::([0-9]{1,5}))?\s*", text)
-    if match is None or not 1024 <= (port := int(match[3] or USUAL_PORT)) <= 65535:
+def head_address(text: str, flag: str) -> Address:
+    address = parse_address(text, default_port=USUAL_PORT)
+    if address is None or address.port < 1024:
         raise InputError(
             f"{flag} cannot be {text!r}.",
             f"Write HOST or HOST:PORT, such as 10.0.0.5:{USUAL_PORT}, with a port from 1024 up.",
         )
-    return Address(match[1] or match[2], port)
+    return address
 
 
 def reach_head(head: Address, wait_s: float = 0.0) -> tuple[Address, str]:
@@ -36,7 +26,7 @@ def reach_head(head: Address, wait_s: float = 0.0) -> tuple[Address, str]:
     deadline_s = time.monotonic() + wait_s
     while True:
         try:
-            with socket.create_connection((head.host, head.port), _CONNECT_TIMEOUT_S) as link:
+            with socket.create_connection(head, _CONNECT_TIMEOUT_S) as link:
                 return Address(link.getpeername()[0], head.port), link.getsockname()[0]
         except OSError as error:
             if time.monotonic() >= deadline_s:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
-from wattsweep.cluster.address import parse_address
+from wattsweep.cluster.address import head_address
 from wattsweep.cluster.token import find_token
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule, MeasuredPoints
@@ -41,7 +41,7 @@ def prepared_sweep(
     with ExitStack() as stack:
         engine = nodes = None
         if plan.address is not None:
-            head = parse_address(plan.address, "--address")
+            head = head_address(plan.address, "--address")
             engine = stack.enter_context(closing(RayEngine(find_token(plan.token_file)[0])))
             if plan.min_nodes:
                 tell(

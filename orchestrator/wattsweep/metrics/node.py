@@ -9,7 +9,7 @@ from wattsweep_agents.backends.visibility import callers_allocation, visible_gpu
 from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.exporter.node import NodeCollector
-from wattsweep_agents.exporter.page import parse_address, serve_page
+from wattsweep_agents.exporter.page import metrics_address, serve_page
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
 
@@ -29,7 +29,7 @@ def node_exporter(
     listen: str, *, simulate: str | None = None, gpus: str | None = None, name: str | None = None
 ) -> Iterator[Exporter]:
     """Raises InputError for a bad or taken address, and DriverError where there is no GPU."""
-    parse_address(listen)  # a typo is told before a missing driver
+    metrics_address(listen)  # a typo is told before a missing driver
     if simulate is None:
         with advice_for_pods():
             collector = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))

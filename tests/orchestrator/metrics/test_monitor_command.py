@@ -14,7 +14,7 @@ from tests.support.guards import state_dir
 from tests.support.scraping import Scrape, free_address, get
 from tests.support.standin import StandIn
 from wattsweep.api.monitor import monitor
-from wattsweep_agents.exporter.page import parse_address
+from wattsweep_agents.exporter.page import metrics_address
 from wattsweep_core.errors import InputError
 
 
@@ -97,7 +97,7 @@ def test_other_paths_are_not_the_page_and_the_port_is_free_afterwards():
     ],
 )
 def test_addresses(text, address):
-    assert parse_address(text) == address
+    assert metrics_address(text) == address
 
 
 @pytest.mark.parametrize(
@@ -105,4 +105,4 @@ def test_addresses(text, address):
 )
 def test_bad_addresses(text):
     with pytest.raises(InputError, match="Write HOST:PORT"):
-        parse_address(text)
+        metrics_address(text)

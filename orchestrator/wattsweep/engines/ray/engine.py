@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from wattsweep.cluster.address import Address, reach_head
+from wattsweep.cluster.address import reach_head
 from wattsweep.cluster.node import NodeReport
 from wattsweep.cluster.token import new_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.orders import BeNode, Cancel, Renew, Start, Submit, Survey
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Event, Request
+from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 
 _WAIT_FOR_NODES_S = 600.0

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wattsweep.cluster.address import Address
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Request
+from wattsweep_core.address import Address
 
 
 @dataclass(frozen=True)

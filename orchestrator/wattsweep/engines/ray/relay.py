@@ -11,7 +11,7 @@ from typing import Any
 
 import ray
 
-from wattsweep.cluster.address import Address, reach_head
+from wattsweep.cluster.address import reach_head
 from wattsweep.cluster.node import node_resource
 from wattsweep.engines.ray.child import serve_parent
 from wattsweep.engines.ray.link import Link
@@ -19,6 +19,7 @@ from wattsweep.engines.ray.node import OBJECT_STORE_BYTES, private_temp_dir, sta
 from wattsweep.engines.ray.orders import Cancel, Renew, Start, Submit, Survey
 from wattsweep.engines.ray.survey import survey
 from wattsweep_agents.messages import Acquire, Event, Inspect
+from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 
 _START_TIMEOUT_S = 120.0
