@@ -8,7 +8,7 @@ import ray
 
 from wattsweep.cluster.node import RESOURCE_PREFIX
 from wattsweep.engines.ray.child import serve_parent
-from wattsweep.engines.ray.node import private_temp_dir, start_node, stop_node
+from wattsweep.engines.ray.internals import RayNode, with_back_pressure
 
 
 class Bare:
@@ -21,7 +21,7 @@ class Bare:
 
 
 async def _drain(actor, payload, count):
-    stream = actor.stream.options(_generator_backpressure_num_objects=64).remote(payload, count)
+    stream = with_back_pressure(actor.stream, 64).remote(payload, count)
     async for reference in stream:
         await reference
 
@@ -30,11 +30,12 @@ async def _drain_all(actors, payload, count):
     await asyncio.gather(*(_drain(actor, payload, count) for actor in actors))
 
 
-def _serve(connection, nodes):
+def _serve(connection, at_end):
     """Answers with the seconds that the actors took to start, and then to stream."""
-    membership, actor_count, payload, count = connection.recv()
-    nodes.append(start_node(membership))
-    ray.init(str(membership.head), _node_ip_address=membership.own_ip, _temp_dir=private_temp_dir())
+    config, actor_count, payload, count = connection.recv()
+    node = RayNode(config)
+    at_end.callback(node.stop)
+    node.connect()
     places = sorted(name for name in ray.cluster_resources() if name.startswith(RESOURCE_PREFIX))
     began_s = time.monotonic()
     actor_class = ray.remote(num_cpus=0)(Bare)
@@ -50,5 +51,4 @@ def _serve(connection, nodes):
 
 
 if __name__ == "__main__":
-    started = []
-    serve_parent(lambda link: _serve(link, started), lambda: (ray.shutdown(), stop_node(*started)))
+    serve_parent(_serve)

@@ -17,7 +17,7 @@ from wattsweep.cluster.token import find_token
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.engines.ray.child import RayChild
-from wattsweep.engines.ray.orders import BeNode
+from wattsweep.engines.ray.internals import RayNodeConfig
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import GpuReleased, RunStarted, TrialFinished
 from wattsweep_core.point import Point, Status
@@ -39,8 +39,8 @@ def bare(address: str, actors: int, payload: bytes = b"", count: int = 0) -> Tim
     time.sleep(SETTLE_S)
     began_s = time.monotonic()
     with closing(RayChild("benchmarks.cluster.bare", find_token(None)[0], {})) as child:
-        membership = BeNode(*reach_head(head_address(address, "")), is_head=False)
-        child.send((membership, actors, payload, count))
+        config = RayNodeConfig(*reach_head(head_address(address, "")), is_head=False)
+        child.send((config, actors, payload, count))
         start_s = child.receive()
         return Timed(time.monotonic() - began_s, start_s, child.receive())
 

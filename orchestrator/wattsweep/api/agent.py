@@ -14,7 +14,7 @@ from wattsweep.cluster.node import SETTINGS_VARIABLE, NodeSettings, node_resourc
 from wattsweep.cluster.token import find_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.engine import require_ray
-from wattsweep.engines.ray.orders import BeNode
+from wattsweep.engines.ray.internals import RayNodeConfig
 from wattsweep.updates import Note
 from wattsweep_agents.backends.visibility import callers_allocation
 from wattsweep_agents.guard import recover_all
@@ -138,12 +138,12 @@ def _membership(
     resource: str | None,
     has_served: bool,
     tell: Callable[[Note], None],
-) -> BeNode:
+) -> RayNodeConfig:
     if is_head:
-        return BeNode(address, address.host, True, resource)
+        return RayNodeConfig(address, address.host, True, resource)
     try:
         route = reach_head(address)
     except WattsweepError as error:
         tell(Note(f"{error.cause} Waiting for it."))
         route = reach_head(address, float("inf") if has_served else _FIRST_CONTACT_S)
-    return BeNode(*route, False, resource)
+    return RayNodeConfig(*route, False, resource)

@@ -1,4 +1,4 @@
-"""One node of a cluster, as its `agent` command set it up and as a driver finds it."""
+"""One node of a cluster, as its `agent` command set it up and as a coordinator finds it."""
 
 import hashlib
 import json

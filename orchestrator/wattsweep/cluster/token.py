@@ -1,4 +1,4 @@
-"""The secret that every node and driver of a cluster must hold."""
+"""The secret that every node and coordinator of a cluster must hold."""
 
 import os
 import secrets

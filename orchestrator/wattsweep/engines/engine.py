@@ -1,12 +1,16 @@
 """What a coordinator needs from the place where its agents run."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from wattsweep_agents.backends.backend import GpuSpec
-from wattsweep_agents.messages import Event, Request
 from wattsweep_core.errors import AgentLostError
 from wattsweep_core.gpu import GpuInfo
+
+if TYPE_CHECKING:  # it needs Arrow, which Ray's relay does without
+    from wattsweep_agents.messages import Event, Request
 
 # How many events may wait for the coordinator before an agent has to wait too.
 BACKLOG = 64

@@ -1,22 +1,27 @@
-"""The agent as a Ray actor, and the handle by which a group's leader reaches the others."""
+"""The agent as a Ray actor, and the handle by which a group's leader reaches the others.
+
+The relay imports this for the actor's class alone, so the agent's modules are imported on use.
+"""
+
+from __future__ import annotations
 
 import ctypes
+import pickle
 import queue
 import signal
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import ray
 
 from wattsweep.engines.engine import BACKLOG
-from wattsweep.engines.ray.environment import give_back_environment
-from wattsweep_agents.agent import Agent
-from wattsweep_agents.backends.backend import GpuSpec
-from wattsweep_agents.local_gpu import GpuDescription, GpuReport
-from wattsweep_agents.messages import Event, Finished, Request
+from wattsweep.engines.ray.internals import restore_callers_environment
 from wattsweep_core.errors import AgentLostError, WattsweepError
 from wattsweep_core.setting import Setting
 from wattsweep_workloads.processes.tree import die_with_parent
+
+if TYPE_CHECKING:
+    from wattsweep_agents.local_gpu import GpuDescription, GpuReport
 
 _PEER_TIMEOUT_S = 60.0
 _MOST_EVENTS_PER_ITEM = 8
@@ -25,31 +30,38 @@ _MOST_EVENTS_PER_ITEM = 8
 class AgentActor:
     """Errors of ours are returned rather than raised, so that Ray does not wrap them."""
 
-    def open(self, gpu_spec: GpuSpec) -> WattsweepError | None:
+    def open(self, pickled_gpu_spec: bytes) -> WattsweepError | None:
+        from wattsweep_agents.agent import Agent
+
+        gpu_spec = pickle.loads(pickled_gpu_spec)
         # The guard acts the moment we are gone; Ray would linger without its raylet, or on SIGTERM.
         die_with_parent()
         # Python's own `signal` refuses outside the main thread.
         ctypes.CDLL(None).signal(signal.SIGTERM, None)
-        give_back_environment()
+        restore_callers_environment()
         try:
             self._agent = Agent(gpu_spec)
         except WattsweepError as error:
             return error
         return None
 
-    def perform(self, request: Request, peers: Sequence[Any]) -> Iterator[list[Event]]:
-        """Back pressure blocks this generator, so the agent works in another thread.
+    def perform(self, pickled_request: bytes, peers: Sequence[Any]) -> Iterator[tuple[bytes, bool]]:
+        """Yields pickled lists of events, each with whether it is the last.
 
+        Back pressure blocks this generator, so the agent works in another thread.
         Ray's cost is by the item, so whatever has piled up meanwhile goes as one.
         """
+        from wattsweep_agents.messages import Event, Finished
+
+        request = pickle.loads(pickled_request)
         events: queue.Queue[Event] = queue.Queue(BACKLOG)
         self._agent.perform_in_thread(request, [RemoteGpu(peer) for peer in peers], events.put)
-        while True:
+        is_last = False
+        while not is_last:
             waiting = min(events.qsize(), _MOST_EVENTS_PER_ITEM)
             item = [events.get() for _ in range(max(waiting, 1))]
-            yield item
-            if isinstance(item[-1], Finished):
-                return
+            is_last = isinstance(item[-1], Finished)
+            yield pickle.dumps(item), is_last
 
     def call_gpu(self, method: str, *arguments: Any) -> Any:
         try:
@@ -78,10 +90,10 @@ class RemoteGpu:
         return result
 
     def describe(self) -> GpuDescription:
-        return GpuDescription(*self._call("describe"))
+        return cast("GpuDescription", self._call("describe"))
 
     def begin_trial(self, setting: Setting, sharp: bool) -> bool:
         return bool(self._call("begin_trial", setting, sharp))
 
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport:
-        return GpuReport(*self._call("poll", list_processes, await_sampler))
+        return cast("GpuReport", self._call("poll", list_processes, await_sampler))

@@ -8,16 +8,18 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
-from wattsweep.engines.ray.environment import new_private_folder, ray_environment
+from wattsweep.engines.ray.internals import new_private_folder, private_folder, ray_environment
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.interpreter import module_argv
 
 _SHUTDOWN_S = 15.0
 _LOG_LINES_SHOWN = 2
+
+Parent: TypeAlias = "Connection[Any, Any]"
 
 
 class RayStoppedError(WattsweepError):
@@ -76,22 +78,21 @@ class RayChild:
         self._log.close()
 
 
-def serve_parent(
-    serve: Callable[["Connection[Any, Any]"], None], end: Callable[[], None]
-) -> NoReturn:
-    """The child's main function."""
-    connection: Connection[Any, Any] = Connection(int(sys.argv[1]))
-    os.set_inheritable(connection.fileno(), False)
+def serve_parent(serve: Callable[[Parent, ExitStack], None]) -> NoReturn:
+    """The child's main function. `serve` puts on the stack whatever must be stopped after it."""
+    parent: Parent = Connection(int(sys.argv[1]))
+    os.set_inheritable(parent.fileno(), False)
+    at_end = ExitStack()
     try:
         with suppress(EOFError, BrokenPipeError, ConnectionResetError):
             try:
-                serve(connection)
+                serve(parent, at_end)
             except WattsweepError as error:
-                connection.send(error)
+                parent.send(error)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     try:
-        end()
+        at_end.close()
     finally:
-        shutil.rmtree(os.environ["RAY_TMPDIR"], ignore_errors=True)
+        shutil.rmtree(private_folder(), ignore_errors=True)
         os._exit(0)  # another thread may be blocked on a parent that has gone

@@ -1,17 +1,27 @@
-"""The driver's end of the Ray engine."""
+"""The coordinator's end of the Ray engine."""
 
+import pickle
 from collections import deque
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
 from wattsweep.cluster.address import reach_head
-from wattsweep.cluster.node import NodeReport
+from wattsweep.cluster.node import NodeReport, node_resource
 from wattsweep.cluster.token import new_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
-from wattsweep.engines.ray.orders import BeNode, Cancel, Renew, Start, Submit, Survey
+from wattsweep.engines.ray.internals import RayNodeConfig
+from wattsweep.engines.ray.messages import (
+    AgentSpec,
+    CancelTrials,
+    JoinCluster,
+    RenewLeases,
+    RequestFailed,
+    StartAgents,
+    SubmitRequest,
+)
 from wattsweep_agents.backends.backend import GpuSpec
-from wattsweep_agents.messages import Event, Request
+from wattsweep_agents.messages import Acquire, Event, Finished, Inspect, Request
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 
@@ -40,28 +50,35 @@ class RayEngine:
     ) -> list[NodeReport | str]:
         """With `min_nodes`, wait for the head and that many nodes, as a batch job must."""
         wait_s = _WAIT_FOR_NODES_S if min_nodes else 0.0
-        membership = BeNode(*reach_head(head, wait_s), is_head=False)
-        self._head = membership.head
-        self._relay.send(Survey(membership, min_nodes or 1, wait_s, recover))
+        node = RayNodeConfig(*reach_head(head, wait_s), is_head=False)
+        self._head = node.head
+        self._relay.send(JoinCluster(node, min_nodes or 1, wait_s, recover))
         return list(self._receive())
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
-        self._relay.send(Start(gpu_specs))
+        agents = []
+        for spec in gpu_specs:
+            resource = node_resource(spec.info.node) if self._head else None
+            agents.append(AgentSpec(spec.info, pickle.dumps(spec), resource))
+        self._relay.send(StartAgents(agents))
         self._receive()
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
-        self._relay.send(Submit(gpu_uuids, request))
+        may_restart_agent = isinstance(request, Acquire | Inspect)
+        self._relay.send(SubmitRequest(gpu_uuids, pickle.dumps(request), may_restart_agent))
 
     def next_event(self, timeout_s: float) -> Event | None:
-        if not self._events:
-            self._events.extend(self._receive(timeout_s) or ())
+        if not self._events and (answer := self._receive(timeout_s)):
+            if isinstance(answer, RequestFailed):
+                return Finished(answer.gpu_uuid, error=answer.error)
+            self._events.extend(pickle.loads(answer))
         return self._events.popleft() if self._events else None
 
     def renew(self, patience: int) -> None:
-        self._relay.send(Renew(patience))
+        self._relay.send(RenewLeases(patience))
 
     def cancel(self) -> None:
-        self._relay.send(Cancel())
+        self._relay.send(CancelTrials())
 
     def close(self) -> None:
         self._relay.close()

@@ -1,65 +1,166 @@
-"""The process that is Ray's driver on behalf of ours. It ends, with its Ray, when ours does."""
+"""The process that is Ray's driver for the coordinator. It ends, with its Ray, when that does."""
 
 import asyncio
 import os
 import threading
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from multiprocessing.connection import Connection
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import ray
 
 from wattsweep.cluster.address import reach_head
-from wattsweep.cluster.node import node_resource
-from wattsweep.engines.ray.child import serve_parent
-from wattsweep.engines.ray.link import Link
-from wattsweep.engines.ray.node import OBJECT_STORE_BYTES, private_temp_dir, start_node, stop_node
-from wattsweep.engines.ray.orders import Cancel, Renew, Start, Submit, Survey
-from wattsweep.engines.ray.survey import survey
-from wattsweep_agents.messages import Acquire, Event, Inspect
+from wattsweep.engines.engine import agent_lost
+from wattsweep.engines.ray.actor import AgentActor
+from wattsweep.engines.ray.child import Parent, serve_parent
+from wattsweep.engines.ray.internals import RayNode, RayNodeConfig, with_back_pressure
+from wattsweep.engines.ray.messages import (
+    AgentSpec,
+    CancelTrials,
+    JoinCluster,
+    RenewLeases,
+    RequestFailed,
+    StartAgents,
+    SubmitRequest,
+)
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 
 _START_TIMEOUT_S = 120.0
 _START_S_PER_AGENT = 2.0
+_RESTART_TIMEOUT_S = 30.0
 _HEAD_CHECK_S = 5.0
 _HEAD_PATIENCE_S = 45.0
+_UNREAD_ITEMS = 4
+# One request, the lease, a cancellation and the leader's calls can all be under way at once.
+_CONCURRENT_CALLS = 8
+_LOOPBACK = "127.0.0.1"
+
+_ACTOR_CLASS = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_CALLS)(AgentActor)
+
+Answer = bytes | RequestFailed
+
+
+class RemoteAgent:
+    """One GPU's actor. It notices when that is lost, and starts another if asked.
+
+    Every method runs in the relay's event loop.
+    """
+
+    def __init__(self, spec: AgentSpec, send: Callable[[Answer], Awaitable[None]]) -> None:
+        self.actor: Any = None
+        self._spec, self._send = spec, send
+        self._unanswered = 0
+        self._streams: set[asyncio.Task[bytes]] = set()
+        self._how_lost = ""
+
+    async def start(self, timeout_s: float, *, may_retry: bool = True) -> None:
+        spec = self._spec
+        actor = _ACTOR_CLASS.options(resources={spec.resource: 1} if spec.resource else {}).remote()
+        try:
+            error = await asyncio.wait_for(actor.open.remote(spec.pickled_gpu_spec), timeout_s)
+        except (TimeoutError, ray.exceptions.RayError) as failure:
+            # A node that was cut off may still count as alive, and then dies and rejoins.
+            if may_retry and isinstance(failure, ray.exceptions.RayActorError):
+                ray.kill(actor)
+                await self.start(timeout_s, may_retry=False)
+                return
+            reason = str(failure).strip().rpartition("\n")[2] or "its node does not answer"
+            error = agent_lost(spec.gpu, f"could not be started: {reason.rstrip('.')}")
+        if error is not None:
+            ray.kill(actor)
+            raise error
+        self.actor, self._unanswered = actor, 0
+
+    async def perform(
+        self, request: bytes, peers: Sequence["RemoteAgent"], restart: bool
+    ) -> Answer:
+        """Sends every answer but the last, which it returns."""
+        gpu = self._spec.gpu
+        if restart and self.actor is not None:
+            # It may have died unnoticed, as the peer in a group or while it had no work.
+            answer = await self.perform(request, peers, restart=False)
+            if self.actor is not None:
+                return answer
+        try:
+            if restart:
+                await self.start(_RESTART_TIMEOUT_S)
+            if lost := next((agent for agent in (self, *peers) if agent.actor is None), None):
+                raise agent_lost(lost._spec.gpu, lost._how_lost)
+            stream = asyncio.ensure_future(self._stream(request, peers))
+            self._streams.add(stream)
+            stream.add_done_callback(self._streams.discard)
+            return await stream
+        except WattsweepError as error:
+            return RequestFailed(gpu.uuid, error)
+        except ray.exceptions.RayError:
+            self._lose("died")
+        except asyncio.CancelledError:
+            pass  # by _lose
+        return RequestFailed(gpu.uuid, agent_lost(gpu, self._how_lost))
+
+    async def renew(self, patience: int) -> None:
+        """Counts renewals, not seconds, so that a coordinator that was paused loses no agent."""
+        if (actor := self.actor) is None:
+            return
+        self._unanswered += 1
+        if self._unanswered > patience:
+            self._lose("stopped answering")
+            return
+        with suppress(ray.exceptions.RayError):
+            if await actor.call_gpu.remote("renew") and actor is self.actor:
+                self._unanswered = 0
+
+    async def _stream(self, request: bytes, peers: Sequence["RemoteAgent"]) -> bytes:
+        """Sending waits when the coordinator falls behind, which is what holds the agent back."""
+        perform = with_back_pressure(self.actor.perform, _UNREAD_ITEMS)
+        events: bytes
+        async for reference in perform.remote(request, [peer.actor for peer in peers]):
+            events, is_last = await reference
+            if is_last:
+                return events
+            await self._send(events)
+        raise agent_lost(self._spec.gpu, "ended without an answer")
+
+    def _lose(self, how: str) -> None:
+        actor, self.actor, self._how_lost = self.actor, None, how
+        for stream in list(self._streams):
+            stream.cancel()
+        if actor is not None:
+            # Across a partition this call can block, and the other agents must not wait for it.
+            asyncio.get_running_loop().run_in_executor(None, ray.kill, actor)
 
 
 class Relay:
-    def __init__(self) -> None:
-        self._links: dict[str, Link] = {}
-        self._node: Any = None
+    def __init__(self, parent: Parent, at_end: ExitStack) -> None:
+        self._parent, self._at_end = parent, at_end
+        self._agents: dict[str, RemoteAgent] = {}
         self._loop = asyncio.new_event_loop()
         self._sender = ThreadPoolExecutor(1)
         self._tasks: set[Future[Any]] = set()  # the loop itself keeps only weak references
 
-    def serve(self, connection: "Connection[Any, Any]") -> None:
-        self._connection = connection
+    def serve(self) -> None:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         while True:
-            match order := connection.recv():
-                case Survey():
-                    self._join(order)
-                    connection.send(survey(order))
-                case Start():
-                    self._start(order)
-                    connection.send(True)
-                case Submit():
-                    self._spawn(self._pass_on(order))
-                case Renew():
-                    for link in self._links.values():
-                        self._spawn(link.renew(order.patience))
-                case Cancel():
-                    for actor in filter(None, [link.actor for link in self._links.values()]):
-                        actor.cancel.remote()
+            match message := self._parent.recv():
+                case JoinCluster():
+                    from wattsweep.engines.ray.survey import survey_nodes  # it needs NumPy
 
-    def end(self) -> None:
-        ray.shutdown()
-        if self._node is not None:
-            stop_node(self._node)
+                    self._start_ray(message.node)
+                    self._parent.send(survey_nodes(message))
+                case StartAgents():
+                    self._start_agents(message.agents)
+                    self._parent.send(True)
+                case SubmitRequest():
+                    self._spawn(self._submit(message))
+                case RenewLeases():
+                    for agent in self._agents.values():
+                        self._spawn(agent.renew(message.patience))
+                case CancelTrials():
+                    for actor in filter(None, [agent.actor for agent in self._agents.values()]):
+                        actor.cancel.remote()
 
     def _spawn(self, coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
         task = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
@@ -67,45 +168,34 @@ class Relay:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def _join(self, order: Survey) -> None:
-        """A Ray driver needs a node on its own machine, so we bring one that offers nothing."""
-        self._node = start_node(order.membership)
-        threading.Thread(target=_end_without, args=[order.membership.head], daemon=True).start()
-        ray.init(
-            address=str(order.membership.head),
-            _node_ip_address=order.membership.own_ip,
-            _temp_dir=private_temp_dir(),
-            log_to_driver=False,
-        )
+    def _start_ray(self, config: RayNodeConfig) -> None:
+        node = RayNode(config)
+        self._at_end.callback(node.stop)
+        if not config.is_head:
+            threading.Thread(target=_exit_without, args=[config.head], daemon=True).start()
+        node.connect()
 
-    def _start(self, order: Start) -> None:
-        if self._node is None:
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                num_cpus=min(len(order.gpu_specs), os.cpu_count() or 1),
-                num_gpus=0,
-                object_store_memory=OBJECT_STORE_BYTES,
-                log_to_driver=False,
-            )
-        for gpu_spec in order.gpu_specs:
-            resource = node_resource(gpu_spec.info.node) if self._node else None
-            self._links[gpu_spec.info.uuid] = Link(gpu_spec, resource)
-        timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._links)
-        for opening in [self._spawn(link.open(timeout_s)) for link in self._links.values()]:
-            opening.result()
+    def _start_agents(self, specs: Sequence[AgentSpec]) -> None:
+        if not ray.is_initialized():
+            workers = min(len(specs), os.cpu_count() or 1)
+            head = Address(_LOOPBACK, 0)
+            self._start_ray(RayNodeConfig(head, _LOOPBACK, is_head=True, ready_workers=workers))
+        self._agents |= {spec.gpu.uuid: RemoteAgent(spec, self._send) for spec in specs}
+        timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._agents)
+        for starting in [self._spawn(agent.start(timeout_s)) for agent in self._agents.values()]:
+            starting.result()
 
-    async def _pass_on(self, order: Submit) -> None:
-        leader, *peers = (self._links[uuid] for uuid in order.gpu_uuids)
-        revive = isinstance(order.request, Acquire | Inspect)
-        await self._send([await leader.perform(order.request, peers, self._send, revive)])
+    async def _submit(self, message: SubmitRequest) -> None:
+        leader, *peers = (self._agents[uuid] for uuid in message.gpu_uuids)
+        last = await leader.perform(message.pickled_request, peers, message.may_restart_agent)
+        await self._send(last)
 
-    async def _send(self, events: Sequence[Event]) -> None:
-        """From another thread, so that leases are renewed while the driver is behind."""
-        await self._loop.run_in_executor(self._sender, self._connection.send, events)
+    async def _send(self, answer: Answer) -> None:
+        """From another thread, so that leases are renewed while the coordinator is behind."""
+        await self._loop.run_in_executor(self._sender, self._parent.send, answer)
 
 
-def _end_without(head: Address) -> None:
+def _exit_without(head: Address) -> None:
     """Cut off from its head, Ray would block for minutes, in `shutdown` too."""
     try:
         while True:
@@ -116,5 +206,4 @@ def _end_without(head: Address) -> None:
 
 
 if __name__ == "__main__":
-    relay = Relay()
-    serve_parent(relay.serve, relay.end)
+    serve_parent(lambda parent, at_end: Relay(parent, at_end).serve())

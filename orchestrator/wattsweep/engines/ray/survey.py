@@ -7,24 +7,24 @@ from typing import Any
 import ray
 
 from wattsweep.cluster.node import RESOURCE_PREFIX, NodeReport, survey_this_node
-from wattsweep.engines.ray.environment import give_back_environment
-from wattsweep.engines.ray.orders import Survey
+from wattsweep.engines.ray.internals import restore_callers_environment
+from wattsweep.engines.ray.messages import JoinCluster
 from wattsweep_core.errors import InputError, WattsweepError
 
 _ANSWER_TIMEOUT_S = 60.0
 
 
 def _report(recover: bool) -> NodeReport:
-    give_back_environment()
+    restore_callers_environment()
     return survey_this_node(recover)
 
 
-def survey(order: Survey) -> list[NodeReport | str]:
+def survey_nodes(join: JoinCluster) -> list[NodeReport | str]:
     """A report for each node, or a sentence on why it gave none."""
-    addresses = _await_nodes(order)
+    addresses = _await_nodes(join)
     # A worker that has loaded NVML is not kept for an agent.
     task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(_report)
-    asked = {task.options(resources={name: 1}).remote(order.recover): name for name in addresses}
+    asked = {task.options(resources={name: 1}).remote(join.recover): name for name in addresses}
     answered, _ = ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_TIMEOUT_S)
     reports: list[NodeReport | str] = []
     for reference, name in asked.items():
@@ -36,20 +36,22 @@ def survey(order: Survey) -> list[NodeReport | str]:
     return reports
 
 
-def _await_nodes(order: Survey) -> dict[str, str]:
-    deadline_s = time.monotonic() + order.wait_s
+def _await_nodes(join: JoinCluster) -> dict[str, str]:
+    deadline_s = time.monotonic() + join.wait_s
     nodes = _agent_nodes()
     # A node that was killed counts as alive for a while, beside the one that replaces it.
-    while (len(nodes) < order.min_nodes or _twins(nodes)) and time.monotonic() < deadline_s:
+    while time.monotonic() < deadline_s and (len(nodes) < join.min_nodes or _repeated_names(nodes)):
         time.sleep(0.5)
         nodes = _agent_nodes()
-    if len(nodes) < order.min_nodes:
+    if len(nodes) < join.min_nodes:
         raise WattsweepError(
-            f"The cluster has {len(nodes)} nodes that offer GPUs, not {order.min_nodes}.",
-            f"Run `wattsweep agent --join {order.membership.head}` on each.",
+            f"The cluster has {len(nodes)} nodes that offer GPUs, not {join.min_nodes}.",
+            f"Run `wattsweep agent --join {join.node.head}` on each.",
         )
-    if twins := _twins(nodes):
-        places = ", ".join(node["NodeManagerAddress"] for name, node in nodes if name == twins[0])
+    if repeated := _repeated_names(nodes):
+        places = ", ".join(
+            node["NodeManagerAddress"] for name, node in nodes if name == repeated[0]
+        )
         raise InputError(
             f"The agents at {places} have the same name.",
             "Give each its own with --name. If one was just killed, wait a minute.",
@@ -57,7 +59,7 @@ def _await_nodes(order: Survey) -> dict[str, str]:
     return {name: node["NodeManagerAddress"] for name, node in nodes}
 
 
-def _twins(nodes: list[tuple[str, Any]]) -> list[str]:
+def _repeated_names(nodes: list[tuple[str, Any]]) -> list[str]:
     return [name for name, count in Counter(name for name, _ in nodes).items() if count > 1]
 
 
