@@ -36,7 +36,7 @@ def test_a_plug_in_takes_parameters_and_a_broken_one_says_why(plug_ins):
 
 def test_one_workload_shows_its_parameters_and_work():
     output = run_cli("workloads", "gemm:n=1000").stdout
-    for text in ("fp32, fp16, fp64", "2.0 G", "12.0 MB"):
+    for text in ("fp32, fp16, fp64", " 2 G ", "12.0 MB"):
         assert text in output
 
 

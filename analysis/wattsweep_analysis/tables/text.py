@@ -1,18 +1,13 @@
 """The bytes and text of a user's file, however it was saved."""
 
 import codecs
+import json
 import os
 from pathlib import Path
 
 from wattsweep_core.errors import InputError
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16, codecs.BOM_UTF16_BE, codecs.BOM_UTF32)
 _PACKED = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "Save the sheet as CSV, or unpack the archive.",
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "Unpack it first.",
@@ -52,22 +47,13 @@ def decode(data: bytes, path: Path) -> str:
     for starts, fix in _PACKED.items():
         if data.startswith(starts):
             raise InputError(f"{path} is not a text file.", fix)
-    for encoding in _encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").removesuffix("\x1a")
-    raise InputError(f"{path} is not a text file, or is damaged.", "Save it as UTF-8 text.")
+    if data in _EMPTY:  # which UnicodeDammit takes for a failure
+        return ""
+    from bs4.dammit import UnicodeDammit
 
-
-def _encodings(data: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    start = data[:200]
-    for zeros, encoding in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 2:
-            return (encoding,)
-    return ("utf-8", "cp1252")
+    # A byte order mark counts first. Without one, the final line end tells UTF-16 from UTF-8.
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data[-2:]), "cp1252"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text or decoded.contains_replacement_characters:
+        raise InputError(f"{path} is not a text file, or is damaged.", "Save it as UTF-8 text.")
+    return text.lstrip("\ufeff").removesuffix("\x1a")
