@@ -52,7 +52,11 @@ def best_energy_j(gpus, memory_share, goal):
     pairs = product(cores_mhz, (DEFAULTS["mem_low_mhz"], DEFAULTS["mem_high_mhz"]))
     truths = [gpus.truth(*pair, memory_share=memory_share) for pair in pairs]
     default_s = gpus.truth(memory_share=memory_share).time_s
-    return min(t.energy_j for t in truths if goal.allows_slowdown(t.time_s / default_s - 1))
+    return min(
+        t.energy_j
+        for t in truths
+        if all(limit.allows(t.time_s, default_s) for limit in goal.all_limits)
+    )
 
 
 def table_row(case):

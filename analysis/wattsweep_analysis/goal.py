@@ -7,11 +7,14 @@ from enum import StrEnum
 from typing import Any
 
 from wattsweep_core.errors import InputError
+from wattsweep_core.point import Point
 from wattsweep_core.quantities import parse_fraction, parse_power_w
 from wattsweep_core.suggestions import suggest
 
 # A setting that sits exactly on a limit keeps it, whatever rounding does.
 _ROUNDING = 1e-9
+_QUANTITIES = [field.name for field in fields(Point) if field.type in (float | None, int | None)]
+_WORDING = {("time_s", True): "{} slowdown", ("power_w", False): "{} W per GPU"}
 
 
 class Objective(StrEnum):
@@ -36,11 +39,43 @@ class Objective(StrEnum):
 
 
 @dataclass(frozen=True)
+class Limit:
+    """The most that a measured quantity may be, on the GPU of the job where it is highest."""
+
+    quantity: str  # any numeric column of a point
+    most: float
+    relative: bool = False  # `most` is a fraction above the default's value
+
+    def __post_init__(self) -> None:
+        if self.quantity not in _QUANTITIES:
+            cause = f"There is no measured quantity {self.quantity!r}."
+            raise InputError(cause, suggest(self.quantity, _QUANTITIES))
+        _check_amount(self.most, f"The limit on {self.quantity}", "Give a number of 0 or more.")
+
+    def ceiling(self, at_default: float) -> float:
+        return at_default * (1 + self.most) if self.relative else self.most
+
+    def allows(self, value: float | None, at_default: float | None) -> bool:
+        """What was not measured cannot be said to keep a limit."""
+        if value is None or at_default is None:
+            return False
+        return value <= self.ceiling(at_default) * (1 + _ROUNDING)
+
+    def __str__(self) -> str:
+        amount = f"{self.most * 100:g}%" if self.relative else f"{self.most:g}"
+        usual = "{} more {}" if self.relative else "{} in {}"
+        return _WORDING.get((self.quantity, self.relative), usual).format(amount, self.quantity)
+
+
+@dataclass(frozen=True)
 class Goal:
+    """`all_limits` is what a setting must keep. The two that have flags are fields of their own."""
+
     objective: Objective = Objective.ENERGY
     max_slowdown: float | None = None  # a fraction of the default's time
     max_power_w: float | None = None  # mean power of each GPU
     host_watts: float | None = None  # the rest of the node, drawn for as long as the job runs
+    other_limits: tuple[Limit, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "objective", Objective.parse(self.objective))
@@ -53,7 +88,9 @@ class Goal:
     @classmethod
     def from_plain(cls, stored: Mapping[str, Any]) -> "Goal":
         """The goal that a run's manifest holds."""
-        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+        known = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
+        known["other_limits"] = tuple(Limit(**limit) for limit in stored.get("other_limits", ()))
+        return cls(**known)
 
     def with_typed(
         self,
@@ -72,21 +109,19 @@ class Goal:
             given["host_watts"] = parse_power_w(host_watts, "--host-watts")
         return replace(self, **given)
 
-    def allows_slowdown(self, slowdown: float) -> bool:
-        return self.max_slowdown is None or slowdown <= self.max_slowdown + _ROUNDING
-
-    def allows_power(self, gpu_power_w: float) -> bool:
-        return self.max_power_w is None or gpu_power_w <= self.max_power_w + _ROUNDING
+    @property
+    def all_limits(self) -> list[Limit]:
+        limits = []
+        if self.max_slowdown is not None:
+            limits.append(Limit("time_s", self.max_slowdown, relative=True))
+        if self.max_power_w is not None:
+            limits.append(Limit("power_w", self.max_power_w))
+        return [*limits, *self.other_limits]
 
     @property
     def limits(self) -> str:
         """The limits in words; empty without any."""
-        parts = []
-        if self.max_slowdown is not None:
-            parts.append(f"{self.max_slowdown * 100:g}% slowdown")
-        if self.max_power_w is not None:
-            parts.append(f"{self.max_power_w:g} W per GPU")
-        return " and ".join(parts)
+        return " and ".join(map(str, self.all_limits))
 
     def __str__(self) -> str:
         within = f" within {self.limits}" if self.limits else ""

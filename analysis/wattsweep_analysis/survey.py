@@ -1,10 +1,11 @@
 """Names the GPUs that stand out from others of their model doing the same work."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
+from wattsweep_analysis.curves.trials import is_mixed, rows_by_trial
 from wattsweep_core.point import Point
 from wattsweep_core.setting import Setting
 
@@ -39,7 +40,7 @@ class Survey:
     outliers: tuple[Outlier, ...]
 
 
-def survey_fleet(points: Iterable[Point]) -> Survey:
+def survey_fleet(points: Sequence[Point]) -> Survey:
     """Only settings that at least three GPUs of one model have measured are compared."""
     compared: dict[tuple[str, str], int] = defaultdict(int)
     departures: dict[tuple[str, str], list[tuple[float, Point]]] = defaultdict(list)
@@ -71,10 +72,12 @@ def survey_fleet(points: Iterable[Point]) -> Survey:
     return Survey(len({uuid for uuid, _ in compared}), tuple(outliers))
 
 
-def cells_of(points: Iterable[Point]) -> list[Cell]:
+def cells_of(points: Sequence[Point]) -> list[Cell]:
     cells: dict[tuple[object, ...], Cell] = defaultdict(lambda: defaultdict(list))
+    # A GPU that waits for a slower peer says nothing of its own setting.
+    mixed = {id(row) for rows in rows_by_trial(points) if is_mixed(rows) for row in rows}
     for point in points:
-        if point.usable and point.gpu_uuid:
+        if point.usable and point.gpu_uuid and id(point) not in mixed:
             cells[point.gpu_model, point.workload, point.setting][point.gpu_uuid].append(point)
     return list(cells.values())
 

@@ -92,7 +92,9 @@ def tune_live(gpu, candidates, goal, noise, seed, max_points=None) -> Outcome:
     time_s, power_w, _ = gpu.truth(recommend(points, goal).recommendations[0].setting)
     default_s = gpu.truth(AS_FOUND)[0]
     truths = map(gpu.truth, [AS_FOUND, *candidates])
-    best_j = min(t * p for t, p, _ in truths if goal.allows_slowdown(t / default_s - 1))
+    best_j = min(
+        t * p for t, p, _ in truths if all(limit.allows(t, default_s) for limit in goal.all_limits)
+    )
     limit = np.inf if goal.max_slowdown is None else goal.max_slowdown
     return Outcome(
         regret=time_s * power_w / best_j - 1,

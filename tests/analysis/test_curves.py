@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.measured import measured
-from wattsweep_analysis.curves import build_curves, parse_baseline
+from wattsweep_analysis.curves import build_curves, parse_baseline, trials_of
+from wattsweep_analysis.survey import cells_of
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
@@ -28,6 +29,45 @@ def test_the_gpus_of_a_job_are_summed():
     point = by_clock([*job("a", None, 1, 300, 100), *job("b", 900, 1.1, 150, 50)])[900]
     assert (point.energy_j, point.power_w, point.gpu_power_w) == pytest.approx((220, 200, 150))
     assert point.energy_ratio.value == pytest.approx(0.55)
+
+
+def two_nodes(trial_id, clocks_mhz, times_s, **fields):
+    return [
+        measured(mhz, time_s, 100, trial_id=trial_id, gpu_uuid=f"GPU-{n}", node=f"n{n}", **fields)
+        for n, (mhz, time_s) in enumerate(zip(clocks_mhz, times_s, strict=True))
+    ]
+
+
+@pytest.mark.parametrize("times_s", [(1.1, 1.5), (1.5, 1.1)])
+def test_a_job_takes_as_long_as_its_slowest_gpu(times_s):
+    point = by_clock([*two_nodes("a", (None, None), (1, 1)), *two_nodes("b", (900, 900), times_s)])
+    assert point[900].time_s == pytest.approx(1.5)
+
+
+def test_one_job_at_two_clocks_is_one_trial():
+    (trial,) = trials_of(two_nodes("a", (900, 1200), (1.1, 1.5)))
+    assert trial.settings == (Setting(900), Setting(1200))
+    assert (trial.time_s.value, trial.energy_j.value) == pytest.approx((1.5, 260))
+
+
+@pytest.mark.parametrize("clocks_mhz", [(900, 1200), (None, 900)])
+def test_a_job_at_two_clocks_is_a_point_of_neither(clocks_mhz):
+    plain = [*two_nodes("a", (None, None), (1, 1)), *two_nodes("b", (900, 900), (2, 2))]
+    points = [*plain, *two_nodes("c", clocks_mhz, (0.5, 0.5))]
+    (curve,) = build_curves(points)
+    assert curve.points == build_curves(plain)[0].points
+    assert curve.notes == ("Trials left out: 1 at mixed settings.",)
+    assert cells_of(points) == cells_of(plain)
+
+
+def test_ids_that_only_number_the_repeats_join_no_settings():
+    imported = two_nodes("1", (900, 1200), (1, 1), source=Source.IMPORTED)
+    assert [len(trial.rows) for trial in trials_of(imported)] == [1, 1]
+    reused = [*two_nodes("1", (900, 900), (1, 1)), *two_nodes("1", (1200, 1200), (1, 1))]
+    assert [trial.settings for trial in trials_of(reused)] == [
+        (Setting(900), Setting(900)),
+        (Setting(1200), Setting(1200)),
+    ]
 
 
 def test_one_bad_row_spoils_its_job():

@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from wattsweep_analysis.goal import Goal, Objective
+from wattsweep_analysis.goal import Goal, Limit, Objective
 from wattsweep_core.errors import InputError
 from wattsweep_core.plain import to_plain
 
 
 def test_a_goal_survives_a_manifest():
-    goal = Goal(Objective.ED2P, 0.05, 300.0, 600.0)
+    goal = Goal(Objective.ED2P, 0.05, 300.0, 600.0, (Limit("temperature_c", 0.1, True),))
     assert Goal.from_plain({**to_plain(goal), "from_a_later_version": 1}) == goal
 
 
@@ -43,4 +43,11 @@ def test_a_bare_five_is_not_taken_for_500_percent():
 
 
 def test_a_setting_exactly_on_the_limit_keeps_it():
-    assert Goal(max_slowdown=0.05).allows_slowdown(1.05 / 1.0 - 1)
+    (limit,) = Goal(max_slowdown=0.15).all_limits
+    assert limit.allows(1.61, 1.4)
+    assert not limit.allows(1.6101, 1.4)
+
+
+def test_a_limit_is_on_a_numeric_column():
+    with pytest.raises(InputError, match="Did you mean 'temperature_c'"):
+        Limit("temperature", 80)

@@ -130,4 +130,5 @@ def _points(usable: Sequence[Trial], default: Setting) -> Iterator[CurvePoint]:
             enforced_power_limit_w=mean_of(own, "enforced_power_limit_w"),
             flags=tuple(sorted({flag for trial in own for flag in trial.flags})),
             trials=len(own),
+            repeats=tuple(own),
         )

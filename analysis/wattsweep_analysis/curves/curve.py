@@ -1,8 +1,10 @@
 """How one workload's time and energy change with the setting, on one GPU model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from wattsweep_analysis.curves.estimate import Estimate
+from wattsweep_analysis.curves.trials import Trial
 from wattsweep_analysis.pareto import pareto_front
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
@@ -26,6 +28,15 @@ class CurvePoint:
     enforced_power_limit_w: float | None
     flags: tuple[Flag, ...]
     trials: int
+    repeats: tuple[Trial, ...] = field(default=(), repr=False, compare=False)
+
+    def value(self, quantity: str) -> float | None:
+        """What a limit is held against. Time and power are corrected for drift and for boards."""
+        corrected = {"time_s": self.time_s, "power_w": self.gpu_power_w}
+        if quantity in corrected:
+            return corrected[quantity]
+        known = [value for trial in self.repeats if (value := trial.value(quantity)) is not None]
+        return fmean(known) if known else None
 
 
 @dataclass(frozen=True, kw_only=True)

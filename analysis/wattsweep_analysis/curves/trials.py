@@ -2,37 +2,50 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from wattsweep_analysis.curves.estimate import Estimate, total
 from wattsweep_core.flags import DISQUALIFYING, Flag
+from wattsweep_core.gpu import Source
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.setting import Setting
+
+MIXED = "at mixed settings"
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One workload measured once. Its GPUs may be on several nodes, each at its own setting."""
+
     rows: tuple[Point, ...]
-    time_s: Estimate | None  # None unless the trial is usable
+    time_s: Estimate | None  # of its slowest GPU; None unless every row is usable
     energy_j: Estimate | None  # of all its GPUs; None unless each has a figure
+    is_mixed: bool = False  # its GPUs differ in their settings
 
     @property
     def usable(self) -> bool:
-        return self.time_s is not None
+        """Whether it is a point of a curve. A mixed trial is one of none of its settings."""
+        return self.time_s is not None and not self.is_mixed
+
+    @property
+    def settings(self) -> tuple[Setting, ...]:
+        """One for each row."""
+        return tuple(row.setting for row in self.rows)
 
     @property
     def setting(self) -> Setting:
+        """That of every GPU, unless the trial is mixed."""
         return self.rows[0].setting
 
     @property
     def is_default(self) -> bool:
-        return self.rows[0].is_default
+        return self.rows[0].is_default and not self.is_mixed
 
     @property
     def confirms(self) -> bool:
-        return self.rows[0].phase is Phase.CONFIRM
+        return self.rows[0].phase is Phase.CONFIRM and not self.is_mixed
 
     @property
     def group(self) -> frozenset[str | None]:
@@ -65,17 +78,44 @@ class Trial:
             return statuses[0].value
         if flags := sorted(self.flags & DISQUALIFYING):
             return f"flagged {flags[0].value}"
-        return "without a time"
+        return "without a time" if self.time_s is None else MIXED
+
+    def value(self, quantity: str) -> float | None:
+        """What a limit is held against: the highest over the GPUs. None unless each has one."""
+        if quantity == "power_w" and self.time_s and self.energy_j:  # a table may give no power
+            return self.energy_j.value / self.time_s.value * self.busiest_share
+        values = [getattr(row, quantity) for row in self.rows]
+        return None if None in values else float(max(values))
 
 
 def trials_of(points: Iterable[Point]) -> list[Trial]:
     """One unusable row spoils its whole trial: the sum of the others is not the job's energy."""
-    rows_by_trial: dict[object, dict[object, Point]] = defaultdict(dict)
-    for position, point in enumerate(points):
-        trial = point.workload, point.trial_id, point.setting, point.phase
+    return [_trial(rows) for rows in rows_by_trial(points)]
+
+
+def rows_by_trial(points: Iterable[Point]) -> list[tuple[Point, ...]]:
+    """Rows with one id are one trial, whatever their settings, if wattsweep gave them that id.
+
+    Other people's ids may only number the repeats of each setting. So may an id under which one
+    GPU has two settings.
+    """
+    keyed = [(p, (p.workload, p.trial_id, p.phase), p.setting) for p in points]
+    first_settings: dict[object, Setting] = {}
+    reused = {
+        key
+        for point, key, setting in keyed
+        if first_settings.setdefault((key, point.gpu_uuid), setting) != setting
+    }
+    trials: dict[object, dict[object, Point]] = defaultdict(dict)
+    for position, (point, key, setting) in enumerate(keyed):
+        names_a_job = point.gpu_uuid and point.source is not Source.IMPORTED and key not in reused
         # A later row for the same GPU is a retry, and replaces the earlier one.
-        rows_by_trial[trial][point.gpu_uuid or position] = point
-    return [_trial(tuple(rows.values())) for rows in rows_by_trial.values()]
+        trials[key if names_a_job else (key, setting)][point.gpu_uuid or position] = point
+    return [tuple(rows.values()) for rows in trials.values()]
+
+
+def is_mixed(rows: Sequence[Point]) -> bool:
+    return len(rows) > 1 and len({row.setting for row in rows}) > 1
 
 
 def mean_of(trials: Iterable[Trial], column: str) -> float | None:
@@ -87,10 +127,11 @@ def mean_of(trials: Iterable[Trial], column: str) -> float | None:
 def _trial(rows: tuple[Point, ...]) -> Trial:
     times_s = [time_s for time_s in map(_time_s, rows) if time_s]
     if len(times_s) < len(rows) or not all(row.usable for row in rows):
-        return Trial(rows, None, None)
+        return Trial(rows, None, None, is_mixed(rows))
     energies_j = [energy_j for energy_j in map(_energy_j, rows) if energy_j]
     slowest = max(times_s, key=lambda time_s: time_s.value)
-    return Trial(rows, slowest, total(energies_j) if len(energies_j) == len(rows) else None)
+    energy_j = total(energies_j) if len(energies_j) == len(rows) else None
+    return Trial(rows, slowest, energy_j, is_mixed(rows))
 
 
 def _positive(value: float | None) -> bool:

@@ -7,7 +7,7 @@ from wattsweep_analysis.curves.trials import Trial
 
 def work_of(trials: Iterable[Trial]) -> tuple[float, str] | None:
     """The work that a trial's time and energy are for, on all its GPUs, and its unit."""
-    rows = next((trial.rows for trial in trials if trial.usable), ())
+    rows = next((trial.rows for trial in trials if trial.time_s), ())
     if items := sum(row.work_items or 0.0 for row in rows):
         item = rows[0].work_item or "item"
         return items, item + ("es" if item.endswith("s") else "s")

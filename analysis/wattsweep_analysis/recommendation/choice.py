@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from wattsweep_analysis.curves import Curve, CurvePoint, Estimate
 from wattsweep_analysis.curves.estimate import Z_95, total
-from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.goal import Goal, Limit
 from wattsweep_analysis.recommendation.result import Verdict
+from wattsweep_core.quantities import number
 
 _FALSE_ALARMS = 0.05  # how often a workload with nothing to save may get a recommendation
 
@@ -37,15 +38,30 @@ def ranked_options(curve: Curve, goal: Goal) -> list[Option]:
     if default is None or default.power_w is None:
         return []
     host_share = (goal.host_watts or 0.0) / ((goal.host_watts or 0.0) + default.power_w)
+    limits = goal.all_limits
     options = [
-        _option(point, point.energy_ratio, goal, host_share)
+        Option(
+            point,
+            *_energy_and_cost(point, point.energy_ratio, goal, host_share),
+            allowed=not _broken(limits, point, default),
+        )
         for point in curve.points
         if point.energy_ratio
     ]
     return sorted(options, key=lambda o: (o.cost_ratio.value, o.point.time_ratio.value))
 
 
-def _option(point: CurvePoint, gpu_energy: Estimate, goal: Goal, host_share: float) -> Option:
+def _broken(limits: list[Limit], point: CurvePoint, default: CurvePoint) -> list[Limit]:
+    return [
+        limit
+        for limit in limits
+        if not limit.allows(point.value(limit.quantity), default.value(limit.quantity))
+    ]
+
+
+def _energy_and_cost(
+    point: CurvePoint, gpu_energy: Estimate, goal: Goal, host_share: float
+) -> tuple[Estimate, Estimate]:
     time, energy = point.time_ratio, gpu_energy
     if host_share and not point.is_default:
         gpu_part = Estimate((1 - host_share) * gpu_energy.value, gpu_energy.margin)
@@ -53,8 +69,7 @@ def _option(point: CurvePoint, gpu_energy: Estimate, goal: Goal, host_share: flo
     exponent = goal.objective.time_exponent
     # Energy is power x time, so their errors go together and the margins add.
     margin = None if energy.margin is None else energy.margin + exponent * (time.margin or 0.0)
-    allowed = goal.allows_slowdown(time.value - 1) and goal.allows_power(point.gpu_power_w or 0.0)
-    return Option(point, energy, Estimate(energy.value * time.value**exponent, margin), allowed)
+    return energy, Estimate(energy.value * time.value**exponent, margin)
 
 
 def choose(curve: Curve, goal: Goal) -> Choice:
@@ -64,12 +79,16 @@ def choose(curve: Curve, goal: Goal) -> Choice:
     if not options:
         return Choice(Verdict.NO_DATA, "There is no power or energy reading for the default.")
     default = next(option for option in options if option.point.is_default)
+    for limit in goal.all_limits:
+        if default.point.value(limit.quantity) is None:
+            return Choice(Verdict.NO_DATA, f"There is no {limit.quantity} reading for the default.")
     allowed = [option for option in options if option.allowed]
     best = f"The least {goal.objective.noun}" + (f" within {goal.limits}." if goal.limits else ".")
     if not allowed:
         return Choice(Verdict.LIMITS_UNMET, f"No measured setting stays within {goal.limits}.")
-    if not default.allowed:
-        over = f"The default draws {default.point.gpu_power_w:.0f} W, which is over the ceiling."
+    if broken := _broken(goal.all_limits, default.point, default.point):
+        value = number(default.point.value(broken[0].quantity))
+        over = f"The default, at {value}, is over the ceiling of {broken[0]}."
         return Choice(Verdict.CHANGE, f"{best} {over}", allowed[0])
     if winner := next((o for o in allowed if o.beats_the_noise(len(allowed) - 1)), None):
         return Choice(Verdict.CHANGE, best, winner)

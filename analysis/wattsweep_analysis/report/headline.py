@@ -122,7 +122,7 @@ def _interval(bounds: str) -> str:
 
 def _default_tiles(curve: Curve, trials: Sequence[Trial]) -> Iterator[Tile]:
     default = curve.default
-    own = [t for t in trials if default and t.setting == default.setting]
+    own = [t for t in trials if default and t.usable and t.setting == default.setting]
     per = f" per {curve.per}" if curve.per else ""
     for label, unit, estimates in (
         ("Energy", "J", [trial.energy_j for trial in own if trial.energy_j]),

@@ -90,9 +90,10 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
         times_s, powers_w = (np.concatenate(part) for part in zip(*powers.values(), strict=True))
         ends = pairwise(accumulate((len(own) for own, _ in powers.values()), initial=0))
         alone = len(trial.rows) == 1
+        setting = " | ".join(map(str, dict.fromkeys(trial.settings)))
         chart = Chart(
             name="trace",
-            title=f"Power trace at {trial.setting if trial.setting.knobs else 'the default'}",
+            title=f"Power trace at {'the default' if setting == 'default' else setting}",
             frame=Frame(
                 columns={"t": Column("Time", "s", times_s), "w": Column("Power", "W", powers_w)}
             ),
@@ -107,13 +108,13 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
             caption="The trace includes settling, warm-up and pauses; the reported mean does not.",
         )
         details = [
-            str(trial.setting),
+            setting,
             short_uuid(first.gpu_uuid) if alone else "",
             f"trial {first.trial_id}",
             "confirmation" * trial.confirms,
             ", ".join(sorted(trial.flags)) if trial.usable else f"left out: {trial.fault}",
         ]
-        yield Trace(" · ".join(filter(None, details)), str(trial.setting), chart)
+        yield Trace(" · ".join(filter(None, details)), setting, chart)
 
 
 def _guides(row: Point) -> Iterator[Guide]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wattsweep_analysis.curves import Trial
+from wattsweep_analysis.curves.trials import MIXED
 from wattsweep_analysis.report.chart import Listing
 from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.point import Point, Status
@@ -25,9 +26,13 @@ _UNUSABLE = {
         "These rows have no time, so they cannot be compared.",
         "Fill the time in, or name its column with `wattsweep import --column`.",
     ),
+    MIXED: (
+        "The job's GPUs had different settings, so it is a point of none of their curves.",
+        "`wattsweep export` gives each GPU's figures.",
+    ),
     "spoiled job": (
         "Another GPU of the same job has no usable figure, so the job's energy is unknown.",
-        "Mend that GPU's trouble, and measure again.",
+        "Fix that GPU's issue, and measure again.",
     ),
 }
 
@@ -47,14 +52,16 @@ def troubles_of(trials: Sequence[Trial]) -> list[Trouble]:
     found: dict[str, list[Point]] = defaultdict(list)
     for trial in trials:
         for row in trial.rows:
-            for kind in row.flags if trial.usable else _kinds_when_unusable(row):
+            for kind in row.flags if trial.usable else _kinds_when_unusable(trial, row):
                 found[kind].append(row)
     troubles = [_trouble(kind, points) for kind, points in found.items()]
     return sorted(troubles, key=lambda trouble: (not trouble.is_excluded, -trouble.count))
 
 
-def _kinds_when_unusable(row: Point) -> Iterator[str]:
-    if row.status is not Status.OK:
+def _kinds_when_unusable(trial: Trial, row: Point) -> Iterator[str]:
+    if trial.time_s:
+        yield MIXED
+    elif row.status is not Status.OK:
         yield row.status.value
     elif not row.usable:
         yield from DISQUALIFYING.intersection(row.flags)

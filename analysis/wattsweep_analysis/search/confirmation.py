@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from wattsweep_analysis.curves import Curve, Trial, curve_of
-from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.goal import Goal, Limit
 from wattsweep_analysis.recommendation.choice import choose, ranked_options
 from wattsweep_analysis.search.proposer import Contender
 from wattsweep_core.setting import Setting
@@ -44,24 +44,14 @@ class Confirmation:
             hopeful = [Contender(option.point.setting, 0.0)]
         if not hopeful:
             return False
-        hopeful = self._under_ceiling_now(hopeful, trials) or hopeful
+        for limit in self.goal.all_limits:
+            if not limit.relative:  # the default warms up as the others do
+                hopeful = _under_ceiling_now(limit, hopeful, trials) or hopeful
         least_chance = _LEAST_CHANCES[len(self.finalists)]
         likely = [c for c in hopeful if c.chance_within_limits >= least_chance] or hopeful
         self.finalists.append(likely[0].setting)
         self.turns = [likely[0].setting, self.default] * PAIRS
         return True
-
-    def _under_ceiling_now(
-        self, contenders: list[Contender], trials: Sequence[Trial]
-    ) -> list[Contender]:
-        """A GPU draws more as it warms up, so a first reading is raised as far as any rose."""
-        readings_w = defaultdict(list)
-        for trial in trials:
-            if trial.time_s and trial.energy_j:
-                job_w = trial.energy_j.value / trial.time_s.value
-                readings_w[trial.setting].append(job_w * trial.busiest_share)
-        rise = max(own[-1] / own[0] for own in readings_w.values())
-        return [c for c in contenders if self.goal.allows_power(readings_w[c.setting][0] * rise)]
 
     def took_turn(self, trials: Sequence[Trial]) -> None:
         """A finalist that fails twice is not worth its other turns."""
@@ -85,3 +75,16 @@ class Confirmation:
         if curve.problem:
             return any(trial.usable for trial in fresh)
         return any(option.allowed and not option.point.is_default for option in options)
+
+
+def _under_ceiling_now(
+    limit: Limit, contenders: list[Contender], trials: Sequence[Trial]
+) -> list[Contender]:
+    """A GPU draws more as it warms up, so a first reading is raised as far as any rose."""
+    readings = defaultdict(list)
+    for trial in trials:
+        if trial.energy_j and (value := trial.value(limit.quantity)):
+            readings[trial.setting].append(value)
+    rise = max((own[-1] / own[0] for own in readings.values()), default=1.0)
+    over = {setting for setting, own in readings.items() if own[0] * rise > limit.most}
+    return [contender for contender in contenders if contender.setting not in over]

@@ -27,6 +27,9 @@ _FAILURE_REACH = 0.15  # of a knob's span
 _LIMIT_DISCOUNT = 0.2
 _COST_OF_NO_ANSWER = 10.0
 _ROUNDING = 1e-6
+_MODELLED = ("time_s", "power_w")  # in the order of the posterior's rows
+_RIDGE_PENALTY = 1e-4
+_SMALLEST_VALUE = 1e-12  # stands in for 0, which has no logarithm
 
 
 class Proposal(NamedTuple):
@@ -66,7 +69,7 @@ class Proposer:
         if self._predicted_best and self._predicted_best not in tried:
             return Proposal(self._predicted_best, math.inf)
         measured = self._measured(curve.points)
-        costs = self._costs(self._belief.draws(measured))
+        costs = self._costs(self._belief.draws(measured), slice(None), curve.points)
         # The best so far is taken within each draw, so that a lucky measurement sets no false bar.
         best = np.minimum(costs[:, measured.indices].min(axis=1), _COST_OF_NO_ANSWER)
         gains = np.maximum(1 - costs / best[:, None], 0).mean(axis=0)
@@ -83,7 +86,7 @@ class Proposer:
         measured = self._measured(curve.points)
         draws = self._belief.draws(measured)[:, :, measured.indices]
         typical_costs = np.median(self._objective(draws), axis=0)
-        chances = np.isfinite(self._costs(draws)).mean(axis=0)
+        chances = np.isfinite(self._costs(draws, measured.indices, curve.points)).mean(axis=0)
         return [
             Contender(self._space.settings[measured.indices[place]], float(chances[place]))
             for place in np.argsort(typical_costs)
@@ -104,7 +107,7 @@ class Proposer:
         at, logs = list(known), np.log(list(known.values())).T
         half = imagined[: len(imagined) // 2]
         half[:, :, at] = logs + _PREDICTION_ERROR * (half - half.mean(axis=0))[:, :, at]
-        costs = self._costs(logs[None])[0]
+        costs = self._costs(logs[None], at, [self._default])[0]
         return self._space.settings[at[int(costs.argmin())]] if costs.min() < 1 else None
 
     def _measured(self, points: Sequence[CurvePoint]) -> Measured:
@@ -124,15 +127,39 @@ class Proposer:
         objective: Floats = (np.exp(logs[:, 1]) + host) / (1 + host) * time_factor
         return objective
 
-    def _costs(self, logs: Floats) -> Floats:
-        """The objective, made infinite past a limit."""
-        goal, costs = self._goal, self._objective(logs)
-        if goal.max_slowdown is not None:
-            costs[logs[:, 0] > math.log1p(goal.max_slowdown) + _ROUNDING] = np.inf
-        if goal.max_power_w is not None:
-            ceiling = goal.max_power_w / (self._default.gpu_power_w or 1.0)
-            costs[logs[:, 1] > math.log(ceiling) + _ROUNDING] = np.inf
+    def _costs(
+        self, logs: Floats, at: Sequence[int] | slice, points: Sequence[CurvePoint]
+    ) -> Floats:
+        """The objective at the settings `at`, made infinite past a limit."""
+        costs = self._objective(logs)
+        for limit in self._goal.all_limits:
+            if (at_default := self._default.value(limit.quantity)) is not None:
+                ceiling = _log_ratio(limit.ceiling(at_default), at_default) + _ROUNDING
+                costs[self._log_ratios(limit.quantity, logs, at, points) > ceiling] = np.inf
         return costs
+
+    def _log_ratios(
+        self, quantity: str, logs: Floats, at: Sequence[int] | slice, points: Sequence[CurvePoint]
+    ) -> Floats:
+        """Any quantity over the default's, for curves x settings.
+
+        One that the posterior does not model comes from a ridge regression on time and power. Its
+        residuals are interpolated by inverse distance, so it agrees with what was measured.
+        """
+        if quantity in _MODELLED:
+            return logs[:, _MODELLED.index(quantity)]
+        values = {
+            self._index[point.setting]: value
+            for point in points
+            if (value := point.value(quantity)) is not None
+        }
+        measured = self._measured([p for p in points if self._index[p.setting] in values])
+        targets = np.array([_log_ratio(values[index], values[0]) for index in measured.indices])
+        inputs = measured.logs
+        slopes = np.linalg.solve(inputs @ inputs.T + _RIDGE_PENALTY * np.eye(2), inputs @ targets)
+        weights = 1 / (self._space.distances(measured.indices)[:, at] ** 2 + 1e-12)
+        ratios: Floats = slopes @ logs + (targets - slopes @ inputs) @ weights / weights.sum(axis=0)
+        return ratios
 
     def _chance_of_success(self, failed: Sequence[int], measured: Sequence[int]) -> Floats:
         """A setting near a failed one is likely to fail, as is a memory clock that never worked."""
@@ -143,3 +170,7 @@ class Proposer:
             if mem[index] not in mem[list(measured)]:
                 chance[mem == mem[index]] *= 0.05
         return chance
+
+
+def _log_ratio(value: float, at_default: float) -> float:
+    return math.log(max(value, _SMALLEST_VALUE) / max(at_default, _SMALLEST_VALUE))

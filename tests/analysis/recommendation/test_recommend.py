@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.measured import measured
 from tests.support.shared_data import data_file
-from wattsweep_analysis.goal import Goal, Objective
+from wattsweep_analysis.goal import Goal, Limit, Objective
 from wattsweep_analysis.recommendation import Assumptions, Verdict, recommend
 from wattsweep_analysis.tables import load_points
 from wattsweep_core.errors import InputError
@@ -171,3 +171,27 @@ def test_the_a100_applications(max_slowdown, saving):
     result = recommend(points, Goal(max_slowdown=max_slowdown))
     assert len(result.recommendations) == 19
     assert result.mean_energy_saving == pytest.approx(saving, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict", "core_mhz"),
+    [
+        (Limit("temperature_c", 90), Verdict.CHANGE, 900),
+        (Limit("temperature_c", 70), Verdict.CHANGE, 1200),
+        (Limit("temperature_c", 0.1, relative=True), Verdict.CHANGE, 1200),
+        (Limit("temperature_c", 0.01, relative=True), Verdict.KEEP_DEFAULT, None),
+        (Limit("temperature_c", 50), Verdict.LIMITS_UNMET, None),
+        (Limit("missed_reads", 0), Verdict.CHANGE, 1200),
+        (Limit("utilization", 1), Verdict.NO_DATA, None),
+    ],
+    ids=str,
+)
+def test_a_limit_on_any_other_column_binds(limit, verdict, core_mhz):
+    points = [
+        measured(None, 1, 400, temperature_c=60, missed_reads=0),
+        measured(1200, 1, 300, temperature_c=66, missed_reads=0),
+        measured(900, 1, 200, temperature_c=80, missed_reads=3),
+        measured(600, 1, 100),  # the most frugal, but nothing shows that it keeps the limit
+    ]
+    (answer,) = recommend(points, Goal(other_limits=(limit,))).recommendations
+    assert (answer.verdict, answer.core_mhz) == (verdict, core_mhz)

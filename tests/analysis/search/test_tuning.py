@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.measured import measured
-from wattsweep_analysis.goal import Goal, Objective
+from wattsweep_analysis.goal import Goal, Limit, Objective
 from wattsweep_analysis.recommendation import Verdict, recommend
 from wattsweep_analysis.search import StopReason, Tuning
 from wattsweep_core.errors import InputError
@@ -67,7 +67,8 @@ def regret(law, setting, goal=None, candidates=CLOCKS):
 
     def cost(setting):
         time_s, power_w = law(setting)
-        if goal.allows_slowdown(time_s / law(AS_FOUND)[0] - 1) and goal.allows_power(power_w):
+        slowest_s = law(AS_FOUND)[0] * (1 + (goal.max_slowdown or math.inf))
+        if time_s <= slowest_s and power_w <= (goal.max_power_w or math.inf):
             return (power_w + (goal.host_watts or 0)) * time_s ** (1 + goal.objective.time_exponent)
         return math.inf
 
@@ -312,3 +313,33 @@ def test_a_power_ceiling_is_kept_on_a_gpu_that_warms_up(ceiling_w):
     answer = Tuned(warming, Goal(max_power_w=ceiling_w)).answer
     assert answer.verdict is Verdict.CHANGE
     assert 0.9 * ceiling_w < answer.power_w <= ceiling_w
+
+
+def warmth(setting):
+    return 30 + 0.08 * usual(setting)[1]
+
+
+def queueing(setting):
+    """Flat at high clocks and then steep, as a latency under load is."""
+    return 20 + 2 / max(1.35 - usual(setting)[0], 0.01)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("law", "limit", "ceiling"),
+    [
+        (warmth, Limit("temperature_c", 45), 45),
+        (queueing, Limit("temperature_c", 35), 35),
+        (queueing, Limit("temperature_c", 0.1, relative=True), 1.1 * queueing(AS_FOUND)),
+    ],
+)
+def test_a_limit_on_any_other_column_binds(law, limit, ceiling, seed):
+    def trial(request):
+        return [row(request, *usual(request.setting), temperature_c=law(request.setting))]
+
+    allowed = [setting for setting in CLOCKS if law(setting) <= ceiling]
+    assert min(CLOCKS, key=lambda setting: math.prod(usual(setting))) not in allowed
+    answer = Tuned(trial, Goal(other_limits=(limit,)), seed=seed).answer
+    assert answer.confirmed
+    assert answer.setting in allowed
+    assert regret(usual, answer.setting, candidates=allowed) < 0.03
