@@ -8,7 +8,8 @@ A loop that you cannot edit is tuned by what it prints:
     wattsweep tune --step-pattern '^step ' -- python examples/pytorch_loop.py --log-every 1
 
 It teaches a network to copy a fixed random one, so it needs no data. It runs on the CPU too.
-Where the job's environment has no wattsweep, copy step.py next to this file as wattsweep.py.
+If wattsweep is not installed in the job's environment, copy wattsweep_workloads/step.py next to
+this file, under the name wattsweep.py.
 """
 
 import argparse

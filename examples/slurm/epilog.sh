@@ -1,10 +1,10 @@
 #!/bin/sh
-# Puts back the GPUs that a job's wattsweep left changed, as when Slurm killed the job and its
+# Restores the GPUs that a job's wattsweep left changed, as when Slurm killed the job and its
 # guard together. GPUs that a live run of another job holds are not touched.
 #
 # In slurm.conf:  Epilog=/etc/slurm/epilog.d/*   and copy this file there.
 #
-# Slurm runs it as root, with no search path. Name an installation that only root can write.
+# Slurm runs this as root and without a PATH, so name an installation that only root can write to.
 WATTSWEEP=${WATTSWEEP:-/usr/local/bin/wattsweep}
 STATE_DIR=${WATTSWEEP_STATE_DIR:-/var/lib/wattsweep}
 
@@ -12,6 +12,6 @@ STATE_DIR=${WATTSWEEP_STATE_DIR:-/var/lib/wattsweep}
 set -- "$STATE_DIR"/*.journal
 [ -e "$1" ] || [ -L "$1" ] || exit 0
 
-# If a GPU cannot be put back this fails, and Slurm drains the node rather than give the next job
+# If a GPU cannot be restored this fails, and Slurm drains the node rather than give the next job
 # a slow GPU. `wattsweep status` then names it.
 exec "$WATTSWEEP" restore

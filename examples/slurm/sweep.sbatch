@@ -10,7 +10,7 @@
 #SBATCH --gpus-per-node=8
 #SBATCH --exclusive
 #SBATCH --time=02:00:00
-# A node that fails must not end the job, and the sweep gets two minutes to end in good order.
+# A node that fails must not end the job. The sweep is told to stop two minutes before the limit.
 #SBATCH --no-kill
 #SBATCH --signal=B:TERM@120
 set -eu
