@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wattsweep_analysis.tables.limits import check_size
 from wattsweep_analysis.tables.sheet import Sheet
@@ -31,6 +30,8 @@ def cell_text(value: object) -> str:
 
 
 def parquet_sheet(data: bytes, path: Path) -> Sheet:
+    import pyarrow.parquet as pq
+
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         check_size(path, rows=file.metadata.num_rows, columns=file.metadata.num_columns)

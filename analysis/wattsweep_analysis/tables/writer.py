@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wattsweep_analysis.tables.spreadsheet import guard
 from wattsweep_analysis.tables.typed import cell_text
@@ -45,6 +44,8 @@ def _write_json(table: pa.Table, file: BinaryIO) -> None:
 
 
 def _write_parquet(table: pa.Table, file: BinaryIO) -> None:
+    import pyarrow.parquet as pq
+
     # Through memory, because a pipe cannot tell the writer its position.
     buffer = pa.BufferOutputStream()
     pq.write_table(table, buffer, compression="zstd")

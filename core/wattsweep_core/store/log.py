@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wattsweep_core.atomic import replacing
 
@@ -46,6 +45,8 @@ class BatchLog:
 
     def seal(self) -> None:
         """Rewrite the stream as Parquet. The stream goes only once that is safely on disk."""
+        import pyarrow.parquet as pq  # 12 MB that a run does not need until it ends
+
         with suppress(OSError):  # a full disk has been reported by `append`
             self._file.close()
         with (
@@ -57,12 +58,33 @@ class BatchLog:
         self._stream.unlink()
 
 
-def read_batches(folder: Path, name: str) -> Iterator[pa.RecordBatch]:
-    """From the stream while there is one, and otherwise from the Parquet file."""
-    if stream_path(folder, name).exists():
-        return _read_stream(stream_path(folder, name))
-    batches: Iterator[pa.RecordBatch] = pq.ParquetFile(parquet_path(folder, name)).iter_batches()
-    return batches
+def read_batches(folder: Path, name: str, *, has_ended: bool) -> Iterator[pa.RecordBatch]:
+    """From the stream or from the Parquet file, whichever is the later.
+
+    A folder that was copied during the run and again afterwards holds both.
+    """
+    import pyarrow.parquet as pq
+
+    stream, parquet = stream_path(folder, name), parquet_path(folder, name)
+    if stream.exists():
+        rows = _sealed_rows(parquet)
+        if rows is None or not (has_ended or rows > sum(map(len, _read_stream(stream)))):
+            yield from _read_stream(stream)
+            return
+    yield from pq.ParquetFile(parquet).iter_batches()
+
+
+def is_sealed(folder: Path, name: str) -> bool:
+    return _sealed_rows(parquet_path(folder, name)) is not None
+
+
+def _sealed_rows(parquet: Path) -> int | None:
+    import pyarrow.parquet as pq
+
+    try:
+        return int(pq.read_metadata(parquet).num_rows)
+    except (OSError, pa.ArrowException):
+        return None
 
 
 def _read_stream(path: Path) -> Iterator[pa.RecordBatch]:
