@@ -88,7 +88,10 @@ class Agent:
 
     def _inspect(self, request: Inspect) -> str | None:
         """Returns a note on the other processes that are on the GPU."""
-        tenants = self.local_gpu.find_tenants() if request.finds_tenants else frozenset()
+        idle = tenants = frozenset[int]()
+        if request.finds_tenants:
+            self.local_gpu.find_occupants()
+            *_, idle, tenants = self.local_gpu.describe()
         if tenants and request.must_be_free:
             raise gpu_in_use(self.info, tenants)
         for spec in request.workloads:
@@ -102,8 +105,8 @@ class Agent:
                 f"Another program is using {self.info.label} (processes: {process_list(tenants)}). "
                 "Its energy is counted with the workload's."
             )
-        if request.finds_tenants and (residents := self.local_gpu.describe().idle_residents):
-            return f"Idle processes ({process_list(residents)}) are ignored while they stay idle."
+        if idle:
+            return f"Idle processes ({process_list(idle)}) are ignored until they are seen to work."
         return None
 
     def _try_setting(self, setting: Setting) -> None:

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
-from wattsweep_agents import tenants
 from wattsweep_agents.backends.backend import OpenGpu
 from wattsweep_agents.meter.settling import ClockState, ClockSwitch
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler, SteppedClock, ThreadedClock
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_agents.tenants import Processes
+from wattsweep_agents.tenants import Processes, active_processes
 from wattsweep_core.clock import VirtualClock
 from wattsweep_core.device import Guard
 from wattsweep_core.errors import GpuError, LeaseExpiredError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.reading import Reading
 from wattsweep_core.setting import AS_FOUND, Setting
 
 _LIMIT_TOLERANCE_W = 1.0
@@ -26,7 +26,9 @@ _Result = TypeVar("_Result")
 class GpuDescription(NamedTuple):
     info: GpuInfo
     profile: SensorProfile
-    idle_residents: frozenset[int]  # processes that were listed, and idle, when the run began
+    # The processes that were on it when the run began:
+    idle: frozenset[int]
+    active: frozenset[int]
 
 
 class GpuReport(NamedTuple):
@@ -62,7 +64,7 @@ class LocalGpu:
         self._pending: set[object] = set()  # what was under way at the last renewal
         self._switch = ClockSwitch(info)
         self._profile = probe_sensors(gpu.reader, gpu.clock)
-        self._residents: frozenset[int] = frozenset()
+        self._idle = self._active = frozenset[int]()
         self._sampler = Sampler(gpu.reader, gpu.clock, self._profile)
         self.clock = (
             SteppedClock(self._sampler, gpu.clock)
@@ -71,7 +73,7 @@ class LocalGpu:
         )
 
     def describe(self) -> GpuDescription:
-        return GpuDescription(self._info, self._profile, self._residents)
+        return GpuDescription(self._info, self._profile, self._idle, self._active)
 
     def acquire(self, owner: str, lease_s: float) -> None:
         self.release()
@@ -126,7 +128,7 @@ class LocalGpu:
                 lease_error = error
         processes = self._sampler.processes
         if list_processes:
-            processes = self._watched(lambda: tenants.list_processes(self._gpu.reader, self.clock))
+            processes = self._watched(self._list_processes)
         clocks = self.clock_state()
         return GpuReport(self.take_trace(), clocks, processes, lease_error, self.clock.now_s())
 
@@ -139,11 +141,14 @@ class LocalGpu:
     def take_trace(self) -> Trace:
         return self._sampler.take_trace()
 
-    def find_tenants(self) -> frozenset[int]:
-        """Those who use the GPU while no job of ours is on it. The others become residents."""
-        active = self._watched(lambda: tenants.active_processes(self._gpu.reader, self.clock))
-        self._residents = self._sampler.processes.listed - active
-        return active
+    def find_occupants(self) -> None:
+        """For `describe`. Call it while no job of ours is on the GPU."""
+        self._active = self._watched(lambda: active_processes(self._gpu.reader, self.clock))
+        self._idle = self._sampler.processes.listed - self._active
+
+    def _list_processes(self) -> Processes:
+        # Only a resident can be at work without its listing showing it.
+        return self._sampler.lister.list_now(self._gpu.reader.read() if self._idle else Reading())
 
     def _await_sampler(self) -> None:
         """Waits for a read that is overdue. If that hangs for good, `renew` gives us up."""

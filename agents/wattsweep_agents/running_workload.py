@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence, Set
-from functools import cache
 
 from wattsweep_agents.backends.backend import OpenGpu
 from wattsweep_agents.local_gpu import GpuHandle
@@ -10,7 +9,7 @@ from wattsweep_agents.meter.executions import ExecutionMeter, StepsAppearedError
 from wattsweep_agents.meter.measurement import MeterInput, StopReason, TrialMeasurement
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.steady import JobEndedError, SteadyMeter
-from wattsweep_agents.tenants import Processes, TenantWatch
+from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob
 from wattsweep_core.specs import ServerSpec, WorkloadSpec
@@ -20,17 +19,25 @@ from wattsweep_core.work import Work
 class RunningWorkload:
     def __init__(self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle]) -> None:
         self.spec = spec
-        attached = isinstance(spec, ServerSpec)
-        self._watches = []
-        gpus = []
-        for handle in handles:
-            info, _, idle_residents = handle.describe()
-            listed = handle.poll(list_processes=True, await_sampler=False).processes.listed
-            self._watches.append(TenantWatch(listed, idle_residents, attached=attached))
-            gpus.append(info)
+        described = [handle.describe() for handle in handles]
+        positions_by_node: dict[str, list[int]] = {}
+        for position, own in enumerate(described):
+            positions_by_node.setdefault(own.info.node, []).append(position)
         # The job is started on the leader's node, and can have children only there.
-        self._is_local = [info.node == gpus[0].node for info in gpus]
-        self._job = gpu.open_job(spec, [info.uuid for info in gpus if info.node == gpus[0].node])
+        here = positions_by_node[described[0].info.node]
+        self._job = gpu.open_job(spec, [described[position].info.uuid for position in here])
+        self._watches = []
+        for positions in positions_by_node.values():
+            if isinstance(spec, ServerSpec):
+                watch = TenantWatch.of_server(
+                    [handles[p].poll(True, await_sampler=False).processes for p in positions]
+                )
+            else:
+                watch = TenantWatch(
+                    [Occupants(described[p].idle, described[p].active) for p in positions],
+                    self._job.process_ids if positions is here else None,
+                )
+            self._watches.append((positions, watch))
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
         self._running = False
@@ -81,17 +88,19 @@ class RunningWorkload:
 
     def tenants(self, listings: Sequence[Processes], now_s: float) -> list[Set[int]]:
         """For each GPU, the processes on it that are somebody else's."""
-        children = cache(self._job.process_ids)  # it reads all of /proc
-        return [
-            watch.tenants(listing, children if is_local else frozenset, now_s)
-            for watch, listing, is_local in zip(
-                self._watches, listings, self._is_local, strict=True
-            )
-        ]
+        found: dict[int, Set[int]] = {}
+        for positions, watch in self._watches:
+            own = watch.tenants([listings[position] for position in positions], now_s)
+            found.update(zip(positions, own, strict=True))
+        return [found[position] for position in range(len(listings))]
 
     @property
     def is_unsure_of_tenants(self) -> bool:
-        return any(watch.is_unsure for watch in self._watches)
+        return any(watch.is_unsure for _, watch in self._watches)
+
+    @property
+    def works_between_trials(self) -> bool:
+        return self._running or isinstance(self.spec, ServerSpec)
 
     def close(self) -> None:
         self._job.close()

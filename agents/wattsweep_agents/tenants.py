@@ -5,12 +5,13 @@ start it (docker, srun), an MPS server may run its kernels, and in a container t
 it under the host's process id.
 """
 
+import math
 import os
-import re
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import psutil
 
@@ -18,12 +19,16 @@ from wattsweep_core.clock import Clock
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import GpuBusyError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.reading import Reading
 
-_UTILIZATION_LAG_S = 1.2
+UTILIZATION_LAG_S = 1.2
+HIDDEN = frozenset({0})  # stands for a process that the driver does not list
+
 _LOADED_SHARE_OF_LIMIT = 0.6
-# The processes of one job reach its GPU within this of the first.
-_ARRIVAL_S = 3.0
-_DEVICE_FILE = re.compile(r"/dev/nvidia(ctl|\d+)$")
+_LEAST_HIDDEN_UTILIZATION = 0.5  # a desktop's is less, and its processes are not listed either
+_LISTINGS_TO_DISTRUST = 4
+# The processes of a job begin work within this of the first: on one GPU, and on the node's others.
+_ARRIVAL_ON_GPU_S, _ARRIVAL_ON_NODE_S = 3.0, 60.0
 _FORKED_WITHOUT_EXEC = 0x40  # a flag of the kernel's, in /proc/PID/stat
 
 
@@ -32,34 +37,63 @@ class Processes(NamedTuple):
 
     time_s: float
     listed: frozenset[int]
-    busy: frozenset[int]  # of those; empty also where the driver does not tell
+    busy: frozenset[int] | None  # of those; None where the driver does not tell
+    is_loaded: bool  # by the GPU's utilisation or power
 
 
-def list_processes(reader: GpuReader, clock: Clock) -> Processes:
-    time_s = clock.now_s()
-    listed = reader.process_ids() or frozenset()
-    busy = listed and reader.busy_process_ids()
-    return Processes(time_s, listed, listed & (busy or frozenset()))
+class ProcessLister:
+    """Some drivers answer that nobody is busy whatever the load, which takes a while to show."""
+
+    def __init__(self, reader: GpuReader, clock: Clock) -> None:
+        self._reader, self._clock = reader, clock
+        self._has_named_someone = False
+        self._loaded_by_nobody = 0
+
+    def list_now(self, reading: Reading) -> Processes:
+        time_s = self._clock.now_s()
+        is_loaded = _shows_load(self._reader.info, reading)
+        if not (listed := self._reader.process_ids()):
+            return Processes(time_s, frozenset(), frozenset(), is_loaded)
+        busy = self._reader.busy_process_ids()
+        self._has_named_someone |= bool(busy)
+        if is_loaded and not busy:
+            self._loaded_by_nobody += 1
+        is_silent = self._loaded_by_nobody >= _LISTINGS_TO_DISTRUST and not self._has_named_someone
+        return Processes(
+            time_s, listed, None if busy is None or is_silent else busy & listed, is_loaded
+        )
+
+
+def _shows_load(gpu: GpuInfo, reading: Reading, least_utilization: float = 0.01) -> bool:
+    power_w = reading.average_power_w or reading.power_w or 0.0
+    loaded_w = _LOADED_SHARE_OF_LIMIT * (gpu.power_limit_range_w or (math.inf,))[-1]
+    return (reading.utilization or 0.0) >= least_utilization or power_w > loaded_w
 
 
 def active_processes(reader: GpuReader, clock: Clock) -> frozenset[int]:
     """The processes that are using the GPU now. Where the driver cannot tell which, all."""
-    end_s = clock.now_s() + _UTILIZATION_LAG_S
-    limits_w = reader.info.power_limit_range_w
+    lister, end_s = ProcessLister(reader, clock), clock.now_s() + UTILIZATION_LAG_S
     utilization_is_told = False
-    while (now := list_processes(reader, clock)).listed and not now.busy:
-        reading = reader.read()
-        power_w = reading.average_power_w or reading.power_w or 0.0
-        if reading.utilization or (limits_w and power_w > _LOADED_SHARE_OF_LIMIT * limits_w[1]):
-            return list_processes(reader, clock).busy or now.listed
+    while not (now := lister.list_now(reading := reader.read())).busy:
         utilization_is_told |= reading.utilization is not None
-        if clock.now_s() >= end_s:
-            return frozenset() if utilization_is_told else now.listed
+        is_last_look = clock.now_s() >= end_s
+        if not now.listed:
+            # Load that lasts is not what is left of a program that has just ended.
+            if not _shows_load(reader.info, reading, _LEAST_HIDDEN_UTILIZATION):
+                return frozenset()
+            if is_last_look:
+                return HIDDEN
+        elif now.is_loaded or (is_last_look and not utilization_is_told):
+            return now.listed
+        elif is_last_look:
+            return frozenset()
         clock.sleep(0.2)
     return now.busy
 
 
 def process_list(process_ids: Set[int]) -> str:
+    if process_ids == HIDDEN:
+        return "none that the driver shows"
     return ", ".join(map(str, sorted(process_ids)))
 
 
@@ -71,78 +105,102 @@ def gpu_in_use(gpu: GpuInfo, process_ids: Set[int]) -> GpuBusyError:
     )
 
 
-class TenantWatch:
-    """For one GPU, over the life of one job. `idle_residents` were there, idle, at the start."""
+@dataclass
+class Occupants:
+    """Who was on one GPU when the run began, and how many of the job's have been since."""
 
-    def __init__(self, before_job: Set[int], idle_residents: Set[int], *, attached: bool) -> None:
-        # Whatever is on the GPU when we attach to a server is taken to be that server.
-        self._residents = set() if attached else set(idle_residents)
-        self._strangers = set() if attached else set(before_job) - self._residents
-        self._children: set[int] = set()  # listed under the ids that we know them by
-        self._adopted = set(before_job) if attached else set()  # the job's, under other ids
-        self._most_adopted = len(self._adopted)
-        self._arrivals_end_s: float | None = -1.0 if self._adopted else None
-        self._context_owners: set[int] = set()
-        self._unknown_since_s: dict[int, float] = {}
-        self._driver_tells_busy = self._job_was_busy = False
+    idle: Set[int] = frozenset()
+    active: Set[int] = frozenset()
+    most_adopted: int = 0
+    first_arrival_s: float = math.inf
+
+
+class TenantWatch:
+    """For a job's GPUs on one node. A process at work that is not our child is adopted as the
+    job's while the job has room for one more, and is otherwise a tenant.
+
+    `children` gives the job's live processes. It is None where they cannot be known: for a server
+    that we attach to, and on another node.
+    """
+
+    def __init__(self, gpus: Sequence[Occupants], children: Callable[[], Set[int]] | None) -> None:
+        self._gpus, self._find_children = gpus, children
+        self._adopted: set[int] = set()
+        self._children: set[int] = set()  # those that are listed under the ids that we know
+        self._child_was_busy = False
+        self._mps_servers: set[int] = set()
+        self._last_listed: set[int] = set()
+        self._unexplained_since_s: dict[int, float] = {}
+
+    @classmethod
+    def of_server(cls, listings: Sequence[Processes]) -> Self:
+        """Whatever is on the GPUs when we attach to a server is taken to be that server."""
+        watch = cls([Occupants() for _ in listings], None)
+        for gpu, listing in zip(watch._gpus, listings, strict=True):
+            if listing.listed:
+                gpu.most_adopted, gpu.first_arrival_s = len(listing.listed), -math.inf
+                watch._adopted |= listing.listed
+        return watch
 
     @property
     def is_unsure(self) -> bool:
-        """Whether the last listing had a process that was new."""
-        return bool(self._unknown_since_s)
+        """Whether the last listings had a process at work that was not the job's."""
+        return bool(self._unexplained_since_s)
 
-    def tenants(self, now: Processes, job_ids: Callable[[], Set[int]], now_s: float) -> Set[int]:
-        """`job_ids` gives our children, and is called only when a process is new to us."""
-        known = self._children | self._adopted | self._residents | self._strangers
-        unknown = self._place(now.listed - known, now, job_ids, now_s)
-        self._driver_tells_busy |= bool(now.busy)
-        self._job_was_busy |= bool(now.busy & (self._children | self._adopted))
-        others = (unknown | self._strangers) & now.listed
-        if self._driver_tells_busy:
-            others &= now.busy
-        # Until the job is seen to work in its own name, a resident may be working for it.
-        if self._job_was_busy:
-            others |= self._residents & now.busy
-        return others
-
-    def _place(
-        self, new: Set[int], now: Processes, job_ids: Callable[[], Set[int]], now_s: float
-    ) -> set[int]:
-        """Find the job's processes among the new ones, and return the rest."""
-        self._unknown_since_s = {pid: self._unknown_since_s.get(pid, now_s) for pid in new}
-        self._adopted &= now.listed
-        if not new:
-            return set()
-        children = job_ids()
-        self._children |= new & children
-        self._residents |= set(filter(_is_mps_server, new))
-        new = new - self._children - self._residents
-        if self._children:
-            self._adopted.clear()  # the driver's ids are ours, so nothing else is the job's
-        elif new and self._has_room_for(len(new), now.time_s, children):
-            self._adopted |= new
-            self._most_adopted = max(self._most_adopted, len(self._adopted))
-            return set()
+    def tenants(self, listings: Sequence[Processes], now_s: float) -> list[set[int]]:
+        listed = {pid for listing in listings for pid in listing.listed}
+        new, self._last_listed = listed - self._last_listed, listed
+        self._adopted &= listed
+        self._mps_servers |= set(filter(_is_mps_server, new))
+        pairs = list(zip(self._gpus, listings, strict=True))
+        children = None
+        # Finding children reads all of /proc, so it is done only when there is a question.
+        if self._find_children and (new or any(self._unexplained(*pair) for pair in pairs)):
+            children = self._find_children()
+            self._children |= listed & children
+        if any(self._children & (listing.busy or set()) for listing in listings):
+            self._child_was_busy = True
+            self._adopted.clear()
+        for gpu, listing in pairs:
+            newcomers = self._unexplained(gpu, listing) - gpu.active
+            if newcomers and len(newcomers) <= self._room(gpu, listing, newcomers, children):
+                self._adopted |= newcomers
+                gpu.most_adopted = max(gpu.most_adopted, len(self._adopted & listing.listed))
+                gpu.first_arrival_s = min(gpu.first_arrival_s, listing.time_s)
         # A child may have been starting or ending as we looked, so it takes a second listing.
-        return {pid for pid in new if self._unknown_since_s[pid] < now.time_s}
+        others = [self._unexplained(*pair) for pair in pairs]
+        since_s = {pid: self._unexplained_since_s.get(pid, now_s) for own in others for pid in own}
+        self._unexplained_since_s = since_s
+        return [
+            {pid for pid in own if since_s[pid] < listing.time_s}
+            for own, listing in zip(others, listings, strict=True)
+        ]
 
-    def _has_room_for(self, count: int, time_s: float, children: Set[int]) -> bool:
-        """What appears as the job starts is the job. Later, only what replaces a part of it, or
-        what comes with a new child of ours that has opened a GPU.
-        """
-        owners = set(filter(_owns_a_context, children))
-        if self._arrivals_end_s is None:
-            self._arrivals_end_s = time_s + _ARRIVAL_S
-        room = self._most_adopted - len(self._adopted)
-        if time_s > self._arrivals_end_s:
-            room = max(room, len(owners - self._context_owners))
-        elif owners:
-            room = max(room, len(owners) - len(self._adopted))
+    def _unexplained(self, gpu: Occupants, listing: Processes) -> frozenset[int]:
+        at_work = listing.listed - gpu.idle if listing.busy is None else listing.busy
+        return at_work - self._children - self._adopted - self._mps_servers
+
+    def _room(
+        self, gpu: Occupants, listing: Processes, newcomers: Set[int], children: Set[int] | None
+    ) -> float:
+        """How many more processes on this GPU the job can account for."""
+        if children is not None and not children:
+            return 0  # it is not running
+        if self._children:
+            # The ids are ours. Only an MPS server outside our container can be working for us.
+            has_idle_child = listing.listed & self._children and listing.busy is not None
+            may_be_served = has_idle_child and not (self._child_was_busy or self._adopted)
+            return int(bool(may_be_served) and not any(map(psutil.pid_exists, newcomers)))
+        if owners := sum(map(_owns_a_context, children or ())):
+            return owners - len(self._adopted)  # they are listed under the host's ids
+        # A daemon has started it, so what appears as it starts is the job, and what replaces that.
+        if gpu.first_arrival_s < math.inf:
+            closes_s = gpu.first_arrival_s + _ARRIVAL_ON_GPU_S
         else:
-            room = count
-        if count <= room:
-            self._context_owners = owners
-        return count <= room
+            closes_s = min(other.first_arrival_s for other in self._gpus) + _ARRIVAL_ON_NODE_S
+        if listing.time_s <= closes_s:
+            return math.inf
+        return gpu.most_adopted - len(self._adopted & listing.listed)
 
 
 def _is_mps_server(pid: int) -> bool:
@@ -156,14 +214,15 @@ def _owns_a_context(pid: int) -> bool:
     with suppress(OSError):
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         parent, is_fork = int(fields[1]), int(fields[6]) & _FORKED_WITHOUT_EXEC
-        return _has_gpu_open(pid) and not (is_fork and _has_gpu_open(parent))
+        return _has_started_cuda(pid) and not (is_fork and _has_started_cuda(parent))
     return False
 
 
-def _has_gpu_open(pid: int) -> bool:
+def _has_started_cuda(pid: int) -> bool:
+    """CUDA opens the unified memory device, which a program that only uses NVML does not."""
     with suppress(OSError):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
             with suppress(FileNotFoundError):  # closed since it was listed
-                if _DEVICE_FILE.search(os.readlink(descriptor)):
+                if os.readlink(descriptor).endswith("/dev/nvidia-uvm"):
                     return True
     return False

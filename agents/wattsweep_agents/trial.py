@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
 from wattsweep_agents.messages import Emit, Printed, Samples, Trial, to_ipc
-from wattsweep_agents.meter.points import DefaultClocks, measured_point
+from wattsweep_agents.meter.points import DefaultClocks, flagged, measured_point
 from wattsweep_agents.meter.settling import CLOCK_POLL_S, ClockState
 from wattsweep_agents.running_workload import RunningWorkload
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_agents.tenants import gpu_in_use
+from wattsweep_agents.tenants import UTILIZATION_LAG_S, gpu_in_use
 from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.flags import Flag
@@ -33,7 +33,7 @@ class CancelledError(WattsweepError):
 class _MonitoredGpu:
     def __init__(self, handle: GpuHandle) -> None:
         self.handle = handle
-        self.info, self.profile, _ = handle.describe()
+        self.info, self.profile, self.idle_residents, _ = handle.describe()
         self.clocks = ClockState(True, 0.0, AS_FOUND)
         self.began_unsettled = False  # its clocks were waited for in vain
         self.setting_held = True
@@ -86,9 +86,7 @@ class TrialMonitor:
         is_short = (points[0].window_s or 0.0) < _LONGEST_REPEATED_S
         if is_doubtful and is_short and self._workload.can_be_measured_again:
             points = self._measure_once(self._trial, defaults, rng)
-        for point in points:
-            defaults.remember(point)
-        return points
+        return [defaults.judged(point) for point in points]
 
     def now_s(self) -> float:
         return self._clock.now_s()
@@ -159,12 +157,11 @@ class TrialMonitor:
             point = measured_point(
                 gpu.info, gpu.profile, point, measurement, measured, trace, trial.config.precision
             )
-            flags = set(point.flags)
             if gpu.had_tenant:
-                flags.add(Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
+                point = flagged(point, Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
             if not gpu.setting_held or defaults.kept_old_clocks(gpu.info, point, gpu.clocks):
-                flags.add(Flag.NOT_APPLIED)
-            points.append(replace(point, flags=tuple(flag for flag in Flag if flag in flags)))
+                point = flagged(point, Flag.NOT_APPLIED)
+            points.append(point)
         return points
 
     def _require_no_tenant(self) -> None:
@@ -175,7 +172,15 @@ class TrialMonitor:
                 if tenants:
                     raise gpu_in_use(gpu.info, tenants)
             if not self._workload.is_unsure_of_tenants:
-                return
+                break
+        # Where the driver does not tell who works, a resident shows only in load that is not ours.
+        unknown = [g for g, own in zip(self._gpus, listings, strict=True) if own.busy is None]
+        if any(gpu.idle_residents for gpu in unknown) and not self._workload.works_between_trials:
+            self.wait(UTILIZATION_LAG_S)
+            for gpu in unknown:
+                now = self._poll_gpu(gpu, list_processes=True).processes
+                if now.is_loaded and now.listed & gpu.idle_residents:
+                    raise gpu_in_use(gpu.info, now.listed & gpu.idle_residents)
 
     def _poll_gpu(
         self, gpu: _MonitoredGpu, *, list_processes: bool = False, await_sampler: bool = False

@@ -14,7 +14,7 @@ from wattsweep_agents.diagnosis.node import check_journal
 from wattsweep_agents.diagnosis.sensors import check_sensors
 from wattsweep_agents.guard import Claim, ClaimState
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
-from wattsweep_agents.tenants import active_processes
+from wattsweep_agents.tenants import HIDDEN, active_processes
 from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -59,6 +59,9 @@ def _read(gpu: GpuInfo) -> tuple[SensorProfile, Reading, Set[int] | None, Set[in
 
 def _other_users(process_ids: Set[int] | None, tenants: Set[int]) -> Finding:
     check = "other users"
+    if tenants == HIDDEN:
+        detail = "In use by a program that the driver does not list."
+        return warning(check, detail, "Wait, or choose another GPU with --gpus.")
     if process_ids is None:
         detail = "The driver does not list this GPU's processes."
         return warning(check, detail, "Make sure by other means that the GPU is yours alone.")

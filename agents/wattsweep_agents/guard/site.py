@@ -108,9 +108,11 @@ def _closeness(section: str, gpu: GpuInfo) -> float | None:
 
 
 def _is_in_model(word: str, model: str) -> bool:
-    """As for --gpu-model, except that the lock of an A10 must not land on an A100 or an A10G."""
+    """As for --gpu-model, except that the lock of an A10 must not land on an A100 or an A10G,
+    nor that of an H200 on a GH200.
+    """
     ending = r"(?![a-z0-9])" if word[-1].isdecimal() else ""
-    return re.search(re.escape(word) + ending, model.lower()) is not None
+    return re.search(r"(?<![a-z0-9])" + re.escape(word) + ending, model.lower()) is not None
 
 
 def _read_sections(path: Path) -> dict[str, dict[Control, Value]]:

@@ -6,9 +6,16 @@ from typing import Any
 from wattsweep_agents.meter.conditions import conditions_during
 from wattsweep_agents.meter.flagging import LASTING_SLOWDOWNS, flags_for, utilization_is_stuck
 from wattsweep_agents.meter.measurement import Measurement, TrialMeasurement
-from wattsweep_agents.meter.settling import CORE_ROUNDING_MHZ, ClockState, top_core_mhz
+from wattsweep_agents.meter.settling import (
+    CORE_ROUNDING_MHZ,
+    ClockState,
+    mem_runs_at,
+    top_core_mhz,
+    top_mem_mhz,
+)
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
+from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point, Status
 
@@ -52,7 +59,7 @@ def measured_point(
         achieved_mem_mhz=conditions.mem_mhz,
         iterations=float(measurement.batches.work.sum()),
         temperature_c=conditions.temperature_c,
-        flags=tuple(flags),
+        flags=tuple(flag for flag in Flag if flag in flags),
         per=outcome.per,
         stop_reason=outcome.stop_reason.value,
         counter_power_w=figures.get("power_w") if measurement.from_counter else None,
@@ -66,27 +73,31 @@ def measured_point(
     )
 
 
-_DEPARTURE = 0.03
+_DEPARTURE, _LOCKED_DEPARTURE = 0.03, 0.1
 _LOWEST_BOOST_SHARE = 0.9  # of the top clock
 
 
+def flagged(point: Point, added: Flag) -> Point:
+    return replace(point, flags=tuple(flag for flag in Flag if flag in (*point.flags, added)))
+
+
 class DefaultClocks:
-    """The core clock of each workload's first default on each GPU."""
+    """Each workload's first default on each GPU, against which later points are checked."""
 
     def __init__(self) -> None:
-        self._first_mhz: dict[tuple[str, str | None], float] = {}
-
-    def remember(self, point: Point) -> None:
-        if point.is_default and point.usable and point.achieved_core_mhz:
-            self._first_mhz.setdefault((point.workload, point.gpu_uuid), point.achieved_core_mhz)
+        self._first: dict[tuple[str, str | None], Point] = {}
 
     def departs(self, point: Point) -> bool:
-        """Whether a default ran at another clock than the first did, for no stated reason."""
-        first_mhz = self._first_mhz.get((point.workload, point.gpu_uuid))
-        if not (point.is_default and first_mhz and point.achieved_core_mhz):
-            return False
-        is_explained = (point.throttle_reasons or 0) & LASTING_SLOWDOWNS
-        return abs(point.achieved_core_mhz / first_mhz - 1) > _DEPARTURE and not is_explained
+        """Whether a default ran at other clocks than the first did, for no stated reason."""
+        return any(abs(change) > _DEPARTURE for change in self._changes(point))
+
+    def judged(self, point: Point) -> Point:
+        """A default that stays far below the first is under a lock, whoever has set it."""
+        if any(change < -_LOCKED_DEPARTURE for change in self._changes(point)):
+            return flagged(point, Flag.NOT_APPLIED)
+        if point.is_default and point.usable and point.achieved_core_mhz:
+            self._first.setdefault((point.workload, point.gpu_uuid), point)
+        return point
 
     def kept_old_clocks(self, gpu: GpuInfo, point: Point, clocks: ClockState) -> bool:
         """Whether the GPU never left the setting before this one."""
@@ -94,12 +105,25 @@ class DefaultClocks:
             return False
         if point.achieved_core_mhz is None:
             return True
-        old_mhz = clocks.left.core_mhz
-        if old_mhz is None or abs(point.achieved_core_mhz - old_mhz) > CORE_ROUNDING_MHZ:
+        old_core_mhz, old_mem_mhz = clocks.left.core_mhz, clocks.left.mem_mhz
+        if old_mem_mhz not in (point.mem_mhz, top_mem_mhz(gpu)) and old_mem_mhz is not None:
+            seen_mhz = point.achieved_mem_mhz
+            if mem_runs_at(old_mem_mhz, seen_mhz) and not mem_runs_at(point.mem_mhz, seen_mhz):
+                return True
+        if old_core_mhz is None or abs(point.achieved_core_mhz - old_core_mhz) > CORE_ROUNDING_MHZ:
             return False
-        if point.core_mhz is not None:
-            return abs(point.core_mhz - old_mhz) > CORE_ROUNDING_MHZ
-        # An unlocked GPU may happen to run at the clock that it was locked at.
-        if (point.workload, point.gpu_uuid) in self._first_mhz:
-            return self.departs(point)
-        return old_mhz < _LOWEST_BOOST_SHARE * top_core_mhz(gpu)
+        # The old lock may happen to be as fast as this GPU runs anyway.
+        first = self._first.get((point.workload, point.gpu_uuid))
+        free_mhz = (first and first.achieved_core_mhz) or _LOWEST_BOOST_SHARE * top_core_mhz(gpu)
+        due_mhz = min(point.core_mhz or free_mhz, free_mhz)
+        return due_mhz > old_core_mhz + CORE_ROUNDING_MHZ
+
+    def _changes(self, point: Point) -> list[float]:
+        first = self._first.get((point.workload, point.gpu_uuid))
+        if not (first and point.is_default) or (point.throttle_reasons or 0) & LASTING_SLOWDOWNS:
+            return []
+        pairs = (
+            (point.achieved_core_mhz, first.achieved_core_mhz),
+            (point.achieved_mem_mhz, first.achieved_mem_mhz),
+        )
+        return [now_mhz / first_mhz - 1 for now_mhz, first_mhz in pairs if now_mhz and first_mhz]

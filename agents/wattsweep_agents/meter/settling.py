@@ -66,14 +66,19 @@ class ClockSwitch:
         wanted, left, seen = self._wanted.mem_mhz, self.state.left.mem_mhz, reading.mem_mhz
         if seen is None or wanted == left:
             return True
-
-        def runs_at(mhz: int) -> bool:
-            return -MEM_BELOW_SHARE <= seen / mhz - 1 <= MEM_ABOVE_SHARE
-
         if wanted is not None:
-            return runs_at(wanted)
-        assert left is not None
-        return left == self._gpu.mem_clocks_mhz[-1] or not runs_at(left)
+            return mem_runs_at(wanted, seen)
+        return left == top_mem_mhz(self._gpu) or not mem_runs_at(left, seen)
+
+
+def mem_runs_at(wanted_mhz: int | None, seen_mhz: float | None) -> bool:
+    if not (wanted_mhz and seen_mhz):
+        return False
+    return -MEM_BELOW_SHARE <= seen_mhz / wanted_mhz - 1 <= MEM_ABOVE_SHARE
+
+
+def top_mem_mhz(gpu: GpuInfo) -> int:
+    return (gpu.site_mem_lock_mhz or gpu.mem_clocks_mhz or (0,))[-1]
 
 
 def top_core_mhz(gpu: GpuInfo) -> int:

@@ -9,10 +9,11 @@ from statistics import median_low
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.ticks import Tick, TickTracker
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_agents.tenants import list_processes
+from wattsweep_agents.tenants import ProcessLister
 from wattsweep_core.clock import Clock, RealClock, VirtualClock
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import GpuLostError
+from wattsweep_core.reading import Reading
 
 # Reading the power sensors faster than this has produced zeros and stray errors.
 _INTERVAL_WITHOUT_COUNTER_S = 0.05
@@ -56,7 +57,8 @@ class Sampler:
         self._missed_reads = 0
         self._lost: GpuLostError | None = None
         self.due_s = now_s
-        self.processes = list_processes(reader, clock)  # the latest
+        self.lister = ProcessLister(reader, clock)
+        self.processes = self.lister.list_now(Reading())  # the latest
 
     def step(self) -> None:
         """Make the reads that are due, and move `due_s` on."""
@@ -122,7 +124,7 @@ class Sampler:
             self._samples.append(((before_s + after_s) / 2, self._counter_j, *reading))
             self._missed_reads += no_power or reader.dropped_readings > dropped
         if after_s >= self._processes_rest.ends_s:
-            self.processes = list_processes(reader, clock)
+            self.processes = self.lister.list_now(reading)
             self._processes_rest.begin(after_s, clock.now_s())
 
 

@@ -75,7 +75,13 @@ class GpuUnderTest:
     def require_no_newcomer(self, ours: int = 0) -> None:
         """`ours` processes have just opened the GPU. In a container their ids cannot be known."""
         listed = self._listed()
-        if len(listed - self._known) > ours:
+        woken = self._idle_residents and self._idle_residents & (
+            self.reader.busy_process_ids() or set()
+        )
+        # While we load the GPU, a resident at work may be the MPS server that works for us.
+        if len(listed - self._known) > ours or (
+            woken and self._known <= self._idle_residents and not ours
+        ):
             raise in_use()
         self._known |= listed
 

@@ -68,6 +68,7 @@ def test_a_section_matches_what_gpu_model_selects(config, name):
     [
         ("NVIDIA A10", "NVIDIA A100-SXM4-40GB"),
         ("A10", "NVIDIA A10G"),
+        ("H200", "NVIDIA GH200 480GB"),
         ("NVIDIA L4", "NVIDIA L40S"),
         ("", H100),
         ("a100,", H100),

@@ -14,6 +14,7 @@ from tests.support.commands import shell
 from tests.support.standin.controls import HARSH
 from tests.support.waiting import wait_until
 from wattsweep import Flag, Setting, Status, recommend
+from wattsweep.updates import TrialFinished
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +63,38 @@ def test_a_default_that_never_leaves_the_last_lock_is_not_believed(stand_in, swe
     done = sweep("--core", "900", "--", *gpus.job(work=0.2), expect=1)
     (default,) = [point for point in done.points if point.is_default]
     assert (default.achieved_core_mhz, default.flags) == (900, (Flag.NOT_APPLIED,))
+
+
+def test_nor_is_one_that_never_leaves_the_last_memory_lock(stand_in, sweep):
+    gpus = stand_in()
+    gpus.skip("nvmlDeviceResetMemoryLockedClocks")
+    done = sweep("--mem", "1593", "--", *gpus.job(work=0.2), expect=1)
+    (default,) = [point for point in done.points if point.is_default]
+    assert (default.achieved_mem_mhz, default.flags) == (1593, (Flag.NOT_APPLIED,))
+
+
+def test_nor_one_that_another_program_has_locked_since_the_first(stand_in, tmp_path):
+    gpus = stand_in()
+
+    def lock_after_the_first_trial(update):
+        if isinstance(update, TrialFinished):
+            gpus.set(deliver_at_most_mhz=1050)
+
+    brief = {"preset": "quick", "precision": "20%", "max_points": 2, "out": tmp_path / "run"}
+    with gpus.activate():
+        tuned = wattsweep.tune(
+            command=gpus.job(work=0.15), core=900, on_update=lock_after_the_first_trial, **brief
+        )
+    first, *later = (point for point in tuned.run.points if point.is_default)
+    assert first.usable
+    assert {point.flags for point in later} == {(Flag.NOT_APPLIED,)}
+    assert tuned.answer.recommendations[0].core_mhz == 900
+
+
+def test_a_clock_that_the_board_cannot_reach_is_not_blamed_on_the_lock_before(stand_in, sweep):
+    gpus = stand_in(deliver_at_most_mhz=1275)
+    points = changed(sweep("--core", "1275,1410", "--seed", 0, "--", *gpus.job(work=0.2)).points)
+    assert [(p.core_mhz, p.flags) for p in points] == [(1275, ()), (1410, (Flag.CLOCK_NOT_HELD,))]
 
 
 def test_reads_that_stall_as_a_job_ends_still_give_its_energy(stand_in):
@@ -115,6 +148,15 @@ def test_a_resident_that_wakes_is_a_tenant(stand_in, sweep):
     assert Flag.OTHER_TENANT in done.points[0].flags
 
 
+def test_nothing_is_set_under_a_woken_resident_where_the_driver_names_nobody(stand_in, sweep):
+    gpus = stand_in(process_utilization=False)
+    slot = gpus.add_process(STRANGER)
+    when_loaded(gpus, lambda: gpus.wake_process(slot))
+    done = sweep("--core", "1200", "--", *gpus.job(work=0.2), expect=3)
+    assert "in use by another program" in done.stderr
+    assert max(call.time_s for call in gpus.setter_calls()) < gpus.jobs()[0].start_s
+
+
 def test_force_gives_an_answer_beside_a_tenant_and_says_so(stand_in, sweep, tmp_path):
     gpus = stand_in()
     gpus.add_process(STRANGER, loading=True)
@@ -159,6 +201,7 @@ def test_under_host_pids_a_stranger_is_seen_among_forked_workers(stand_in):
 
 def test_a_counter_that_covers_the_module_is_not_given_as_the_gpus(stand_in):
     gpus = stand_in(counter_extra_w=140)
+    gpus.hang("nvmlDeviceGetTotalEnergyConsumption", seconds=1, after=1, times=1)
     (point,) = run_json("measure", "--", *gpus.job(seconds=2))["points"]
     assert point["energy_j"] == pytest.approx(gpus.jobs()[0].energy_j, rel=0.07)
     assert (point["power_scope"], point["flags"]) == ("gpu", ["integrated"])

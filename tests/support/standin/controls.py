@@ -92,7 +92,7 @@ class StandIn:
         self.path.touch(exist_ok=False)
         self.path.write_bytes(library_bytes(missing))
         (self.folder / "dev").mkdir()
-        for file in ("state", "setters", "jobs", "dev/nvidiactl"):
+        for file in ("state", "setters", "jobs", "dev/nvidia-uvm"):
             (self.folder / file).touch()
             (self.folder / file).chmod(0o666)
         (self.folder / "job.py").write_bytes(Path(job.__file__).read_bytes())

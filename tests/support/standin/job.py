@@ -151,7 +151,7 @@ def main(path, *arguments):
         options[flag[2:]] = type(DEFAULTS[flag[2:]])(text)
     folder, library = os.path.dirname(path), ctypes.CDLL(path)
     report = step_reporter(options["report"])
-    os.open(f"{folder}/dev/nvidiactl", os.O_RDWR)
+    os.open(f"{folder}/dev/nvidia-uvm", os.O_RDWR)
     fork_workers(options["forks"])
     contexts = [
         Context(library, gpu, options["memory-share"], options["intensity"])

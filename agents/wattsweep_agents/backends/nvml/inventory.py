@@ -85,27 +85,31 @@ def _power_scope(gpu: Getters) -> str:
     return "module" if power_mw(gpu, "module") else "gpu"
 
 
-_WATCH_S = 1.0
+_WATCH_S, _LONGEST_WATCH_S = 0.8, 8.0
 _POLL_S = 0.005
+_LEAST_CPU_W = 20.0  # a driver that ignores the scope gives the same power for both
 
 
 def counter_covers_module(gpu: Getters) -> bool:
-    """Whether it follows the module's power, CPU included, as on a GH200, and not the GPU's."""
-    if not power_mw(gpu, "module"):
+    """Whether a superchip's counter may include its CPU, as on a GH200. NVML does not say, so the
+    counter is watched beside both powers, and trusted only if it is seen to follow the GPU's.
+    """
+    if not (power_mw(gpu, "module") and gpu.insist("TotalEnergyConsumption")):
         return False
-    first_seen_s: dict[float, float] = {}  # by the counter's value
-    halfway_w = []
-    end_s = time.monotonic() + _WATCH_S
+    ticks: list[tuple[float, float]] = []  # when each new value was seen, and the value
+    powers_w: list[tuple[float, float]] = []  # of the GPU and of the module
+    end_s = time.monotonic() + _LONGEST_WATCH_S
     while time.monotonic() < end_s:
         energy_j = from_milli(gpu.get("TotalEnergyConsumption"))
-        if energy_j and energy_j not in first_seen_s:
-            first_seen_s[energy_j] = time.monotonic()
+        if energy_j and not (ticks and energy_j == ticks[-1][1]):
+            ticks.append((time.monotonic(), energy_j))
             gpu_mw, module_mw = power_mw(gpu, "gpu"), power_mw(gpu, "module")
-            if gpu_mw and module_mw and module_mw > gpu_mw:
-                halfway_w.append((gpu_mw + module_mw) / 2000)
+            if gpu_mw and module_mw:
+                powers_w.append((gpu_mw / 1000, module_mw / 1000))
+            # The first value was there before we looked.
+            if len(ticks) > 2 and powers_w and ticks[-1][0] - ticks[1][0] >= _WATCH_S:
+                counter_w = (energy_j - ticks[1][1]) / (ticks[-1][0] - ticks[1][0])
+                gpu_w, module_w = map(fmean, zip(*powers_w, strict=True))
+                return module_w - gpu_w > _LEAST_CPU_W and counter_w > (gpu_w + module_w) / 2
         time.sleep(_POLL_S)
-    if len(first_seen_s) < 3 or not halfway_w:
-        return False
-    # The first value was there before we looked.
-    _, (first_j, first_s), *_, (last_j, last_s) = first_seen_s.items()
-    return (last_j - first_j) / (last_s - first_s) > fmean(halfway_w)
+    return True
