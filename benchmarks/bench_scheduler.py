@@ -15,8 +15,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.cluster.flood import sample_batch
+from wattsweep.api.sweep import run_sweep
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import run_sweep
 from wattsweep.plans.fleet import form_groups
 from wattsweep.plans.grid import gpu_grid
 from wattsweep.plans.plan import make_plan

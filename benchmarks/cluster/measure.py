@@ -12,10 +12,10 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from benchmarks.cluster.flood import Flooding, sample_batch
+from wattsweep.api.sweep import prepared_sweep, run_sweep
 from wattsweep.cluster.address import head_address, reach_head
 from wattsweep.cluster.token import find_token
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.engines.ray.child import RayChild
 from wattsweep.engines.ray.internals import RayNodeConfig
 from wattsweep.plans.plan import make_plan

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from wattsweep_agents.backends.visibility import refuse_mig_slice
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.text import some_of
 
 _INDICES = re.compile(r"([0-9]{1,6})(?:\s*-\s*([0-9]{1,6}))?")
 
@@ -40,8 +41,8 @@ def _named(gpus: Sequence[GpuInfo], entry: str) -> list[GpuInfo]:
             return found
         if found:
             raise InputError(f"--gpus {entry} fits {len(found)} GPUs.", "Give more of the UUID.")
-    offered = ", ".join(f"{gpu.index} ({gpu.uuid})" for gpu in gpus[:16])
+    offered = some_of([f"{gpu.index} ({gpu.uuid})" for gpu in gpus], 16)
     raise InputError(
         f"--gpus {entry!r} names a GPU that is not here, or that CUDA_VISIBLE_DEVICES hides.",
-        f"Choose from {offered}{', ...' * (len(gpus) > 16)}.",
+        f"Choose from {offered}.",
     )

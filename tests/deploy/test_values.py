@@ -22,7 +22,7 @@ from tests.deploy.chart import (
 )
 from tests.deploy.image import DOCKERFILE
 from tests.support.scraping import promtool
-from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.plan import make_plan, options_of
 from wattsweep.plans.plan_file import read_plan
 from wattsweep_core.version import VERSION
 
@@ -169,7 +169,7 @@ def test_the_schema_knows_every_key_of_a_plan_that_a_job_can_use():
     set_by_the_chart = {"address", "min_nodes", "token_file", "metrics", "engine"}
     need_a_local_file_or_gpu = {"replay", "profile"}
     known = SCHEMA["properties"]["sweep"]["properties"]["plan"]["properties"]
-    assert set(known) == set(Plan.model_fields) - set_by_the_chart - need_a_local_file_or_gpu
+    assert set(known) == set(options_of("sweep")) - set_by_the_chart - need_a_local_file_or_gpu
 
 
 def test_every_value_has_a_default_and_a_comment():

@@ -8,8 +8,7 @@ import pytest
 
 from tests.support.cli import cli_argv, run_cli, run_json
 from tests.support.shared_data import data_file
-from wattsweep.api.export import export
-from wattsweep.api.import_table import import_table
+from wattsweep.api.export import export, import_table
 from wattsweep_analysis.tables import load_points
 from wattsweep_core.errors import InputError
 from wattsweep_core.store.reader import open_run

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.cli import run_cli, run_json
 from tests.support.shared_data import data_file
-from wattsweep.api.study import study
+from wattsweep.api.recommend import study
 from wattsweep.plans.plan_file import read_plan
 from wattsweep_analysis.studies.configuration import recognise
 from wattsweep_workloads.catalogue import resolve

@@ -1,13 +1,15 @@
 """What a reader is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
 
+from wattsweep_analysis.goal import Goal
 from wattsweep_core.point import Point
 from wattsweep_core.schema import points_from_arrow
+from wattsweep_core.store.reader import Run
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,20 @@ class LoadedTable:
     layout: str
     notes: tuple[str, ...] = ()  # sentences for the user
     samples: pa.Table | None = None  # SAMPLE_SCHEMA, where the file is a log of readings
+    run: Run | None = None  # where it is a run
 
     @cached_property
     def points(self) -> list[Point]:
-        return points_from_arrow(self.table)
+        return self.run.points if self.run else points_from_arrow(self.table)
+
+    @property
+    def goal(self) -> Goal:
+        """The goal that the run was made with. Without one, it is the least energy."""
+        stored = self.run.manifest.plan.get("goal") if self.run else None
+        return Goal.from_plain(stored) if isinstance(stored, Mapping) else Goal()
+
+    def sample_batches(self) -> Iterator[pa.RecordBatch]:
+        if self.run:
+            yield from self.run.sample_batches()
+        elif self.samples is not None:
+            yield from self.samples.to_batches()

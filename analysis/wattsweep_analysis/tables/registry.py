@@ -1,4 +1,4 @@
-"""The one way in for a run folder or a table file."""
+"""The one way in for a Run, a run folder or a table file."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -8,8 +8,7 @@ from wattsweep_analysis.tables.file import TableFile
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.readers import kernel_tuner, nvidia_smi, profiler, rows, wide
 from wattsweep_core.errors import InputError
-from wattsweep_core.store.manifest import RunState
-from wattsweep_core.store.reader import open_run
+from wattsweep_core.store.reader import Run, open_run
 
 RUN_LAYOUT = "run"
 
@@ -28,25 +27,27 @@ def load_points(
     columns: Mapping[str, str] | None = None,
     repeats: bool = False,
 ) -> LoadedTable:
-    """Read a run folder, or a table in CSV, TSV, Parquet or JSON.
+    """Read a Run, a run folder, or a table in CSV, TSV, Parquet or JSON.
 
     `columns` maps our names to the file's headers, such as {"time_ms": "runtime"}. With `repeats`,
     rows of one workload and setting are kept however much they differ.
     """
-    if os.path.isdir(path):
+    if isinstance(path, Run) or os.path.isdir(path):
         if columns:
             raise InputError(f"{path} is a folder, and --column is for files.", "Leave it out.")
-        return _load_run(Path(path))
+        return _load_run(path if isinstance(path, Run) else open_run(path))
     file, hints = TableFile(Path(path)), Hints(columns or {}, repeats)
     answers = (reader(file, hints) for reader in READERS)
     return next(filter(None, answers), None) or rows.read(file, hints)
 
 
-def _load_run(folder: Path) -> LoadedTable:
-    run = open_run(folder)
-    unfinished = f"{folder} is still running or was cut short; these are its points so far."
-    notes = (unfinished,) if run.manifest.state is RunState.RUNNING else ()
+def _load_run(run: Run) -> LoadedTable:
     # The profile readers import this package.
     from wattsweep_analysis.profiles.stored import with_profile_features
 
-    return LoadedTable(with_profile_features(run.table, folder), RUN_LAYOUT, notes)
+    table, notes = run.table, run.warnings
+    try:
+        table = with_profile_features(table, run.path)
+    except InputError as error:
+        notes += (f"The run's profiles are left out. {error.cause}",)
+    return LoadedTable(table, RUN_LAYOUT, notes, run=run)

@@ -14,6 +14,8 @@ from wattsweep_core.plain import to_plain
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
+# The points can be read without these.
+_DISPENSABLE: dict[str, type] = {"plan": dict, "gpus": list, "versions": dict, "notes": list}
 
 
 class RunState(StrEnum):
@@ -36,8 +38,12 @@ class Manifest:
     format_version: int = FORMAT_VERSION
 
     @property
+    def is_complete(self) -> bool:
+        return self.state is RunState.COMPLETE
+
+    @property
     def is_unfinished_sweep(self) -> bool:
-        return self.kind == "sweep" and self.state is not RunState.COMPLETE
+        return self.kind == "sweep" and not self.is_complete
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -51,7 +57,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
         file.write(json.dumps(plain, indent=1).encode())
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> tuple[Manifest, tuple[str, ...]]:
+    """The manifest, and the names of its entries that are missing or damaged."""
     path = folder / MANIFEST_NAME
     if not path.is_file():
         raise InputError(
@@ -66,10 +73,12 @@ def read_manifest(folder: Path) -> Manifest:
                 f"up to format {FORMAT_VERSION}.",
                 "Upgrade wattsweep.",
             )
-        return Manifest(
+        lost = {key: k() for key, k in _DISPENSABLE.items() if not isinstance(stored.get(key), k)}
+        stored |= lost
+        manifest = Manifest(
             kind=stored["kind"],
             plan=stored["plan"],
-            seed=stored["seed"],
+            seed=stored.get("seed"),
             gpus=tuple(_gpu(entry) for entry in stored["gpus"]),
             versions=stored["versions"],
             notes=tuple(stored["notes"]),
@@ -83,6 +92,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"{path} cannot be read ({type(error).__name__}: {error}).",
             "Restore it from a copy, or name the folder's points.parquet instead.",
         ) from error
+    return manifest, tuple(lost)
 
 
 def _gpu(entry: dict[str, Any]) -> GpuInfo:

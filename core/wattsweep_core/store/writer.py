@@ -1,7 +1,9 @@
 """The one writer of a run folder."""
 
+import errno
+import fcntl
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +13,7 @@ import pyarrow as pa
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
 from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA
-from wattsweep_core.store.lock import FolderLock
-from wattsweep_core.store.log import BatchLog, read_batches
+from wattsweep_core.store.log import BatchLog
 from wattsweep_core.store.manifest import Manifest, RunState, read_manifest, write_manifest
 
 
@@ -21,7 +22,7 @@ def check_new_run_folder(folder: Path) -> None:
     if os.path.lexists(folder):
         fix = "Give --out a new name, or move the old one away."
         with suppress(InputError, OSError):
-            if read_manifest(folder).is_unfinished_sweep:
+            if read_manifest(folder)[0].is_unfinished_sweep:
                 fix += " It holds an unfinished sweep, which `wattsweep resume` can finish."
         raise InputError(f"{folder} already exists, and a run is never overwritten.", fix)
     parent = next(path for path in folder.absolute().parents if os.path.lexists(path))
@@ -35,11 +36,36 @@ def check_new_run_folder(folder: Path) -> None:
         raise _unwritable(folder, error) from error
 
 
+def write_remedy(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "Free some space there."
+    return "Check that the place is still there, and that you may write to it."
+
+
 def _unwritable(folder: Path, error: OSError) -> InputError:
     return InputError(
         f"{folder} cannot be created: {error.strerror}.",
         "Give --out a path in a folder that you can write to.",
     )
+
+
+class FolderLock:
+    """Keeps a folder to one writer. Held until it is closed or the process ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise InputError(
+                f"{folder} is still being written by another process.", "Wait for it, or end it."
+            ) from None
+        except OSError:
+            pass  # some network file systems have no locks, and must still take runs
+
+    def close(self) -> None:
+        os.close(self._descriptor)
 
 
 class RunWriter:
@@ -52,6 +78,7 @@ class RunWriter:
         point_schema: pa.Schema = POINT_SCHEMA,
         *,
         kept_points: pa.Table | None = None,
+        kept_samples: Iterable[pa.RecordBatch] = (),
     ) -> None:
         """With `kept_points`, it carries on in a folder whose lock the caller holds."""
         self.folder = folder
@@ -67,8 +94,7 @@ class RunWriter:
             self._lock = FolderLock(folder)
         with self._writing(), as_invoking_user():
             points = () if kept_points is None else kept_points.to_batches()
-            samples = () if kept_points is None else read_batches(folder, "samples")
-            self._samples = BatchLog(folder, "samples", SAMPLE_SCHEMA, samples)
+            self._samples = BatchLog(folder, "samples", SAMPLE_SCHEMA, kept_samples)
             self._points = BatchLog(folder, "points", point_schema, points)
             write_manifest(folder, manifest)
 
@@ -99,6 +125,6 @@ class RunWriter:
         except OSError as error:
             raise StoreError(
                 f"Writing to {self.folder} failed: {error.strerror or error}.",
-                "Free some space there. The points stored so far are safe, and `wattsweep resume` "
+                f"{write_remedy(error)} The points stored so far are safe, and `wattsweep resume` "
                 "finishes a sweep.",
             ) from error

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-from wattsweep.coordination.execute import PathLike
 from wattsweep.plans.fleet import find_gpus
-from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import AdviseOptions, PathLike, Plan, plan_for
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_analysis.advice.advisor import advise_kernels
@@ -22,55 +23,55 @@ from wattsweep_core.suggestions import suggest
 from wattsweep_workloads import profiling
 
 
+@with_keywords
 def advise(
     profiles: PathLike | Sequence[PathLike] = (),
     *,
-    workloads: str | Sequence[str] | None = None,
-    command: str | Sequence[str] | None = None,
     characterization: PathLike | None = None,
     gpu_model: str | None = None,
     kernel: str | None = None,
-    gpus: str | int | None = None,
+    top: int | None = None,
     skip_launches: int = 0,
     launches: int | None = None,
-    timeout: str | float | None = None,
     on_update: OnUpdate | None = None,
+    **options: Unpack[AdviseOptions],
 ) -> Advice:
-    """Rank the fixes for each kernel, for time, power and energy. No GPU setting is changed.
+    """Rank what to fix in each kernel, to save time, power and energy. No GPU setting is changed.
 
     Args:
         profiles: CSV exports of ncu or nvprof, tables of counters, or runs of `sweep --profile`.
-        workloads, command: what to run under Nsight Compute instead, on the first of `gpus`.
         characterization: a run of `characterize`. Without one, textbook figures are used.
-        gpu_model: the GPU that a profile is from, where it does not say.
-        kernel: keep only the kernels whose name contains this.
-        skip_launches, launches: how many kernel launches the profiler passes over, then takes.
-        timeout: ends a profiled run that takes longer.
+        gpu_model: the GPU that a profile was taken on, if it does not say.
+        kernel: keep only the kernels whose name contains this text.
+        top: keep only this many kernels, the longest first. By default, all.
+        skip_launches: how many kernel launches pass before profiling starts.
+        launches: how many kernel launches to profile at most.
+        options: `workloads` or `command` is profiled with Nsight Compute in place of `profiles`,
+            on the first of `gpus`, and for at most `timeout`.
     """
+    tell = on_update or ignore_update
     paths = [Path(p) for p in ([profiles] if isinstance(profiles, str | os.PathLike) else profiles)]
-    plan = make_plan(
-        {
-            "workloads": workloads,
-            "command": command,
-            "gpus": gpus,
-            "timeout": timeout,
-            "observe": True,
-        }
+    plan = plan_for(
+        "advise",
+        options,
+        lambda text: tell(Note(text)),
+        fixed={"observe": True, "profile": not paths},
     )
     if bool(paths) == bool(plan.workloads or plan.command):
         raise InputError(
             "Both a profile and something to run were given." if paths else "There is no kernel.",
             "Give one of: a CSV from ncu or nvprof, -w NAME, or -- CMD.",
         )
-    if skip_launches < 0 or (launches is not None and launches < 1):
-        raise InputError("--skip-launches cannot be below 0, nor --launches below 1.")
+    if skip_launches < 0 or any(count is not None and count < 1 for count in (launches, top)):
+        raise InputError("--skip-launches cannot be below 0, nor --launches or --top below 1.")
+    if paths and (plan.gpus or skip_launches or launches):
+        tell(Note("--gpus, --skip-launches and --launches are ignored: nothing is run."))
     tables = characterization_of(open_run(characterization)).tables if characterization else ()
     if characterization and not tables:
         raise InputError(
             f"No microbenchmark in {characterization} has a usable result.",
             f"`wattsweep characterize {characterization}` shows why.",
         )
-    tell = on_update or ignore_update
     kernels = read_kernels(paths) if paths else _profile(plan, skip_launches, launches, tell)
     kernels = [replace(each, gpu_model=each.gpu_model or gpu_model) for each in kernels]
     advice = advise_kernels(_named(kernels, kernel), tables)
@@ -80,6 +81,7 @@ def advise(
             "Export metrics (`ncu --set full --csv --page raw --clock-control none`, or "
             "`nvprof --csv --metrics all`), or profile now: wattsweep advise -- CMD",
         )
+    advice = replace(advice, kernels=advice.kernels[:top])
     if gpu_model and all(each.gpu_model != gpu_model for each in kernels):
         unused = f"--gpu-model was not used: the profile says it is from {kernels[0].gpu_model}."
         return replace(advice, notes=(*advice.notes, unused))
@@ -114,6 +116,6 @@ def _profile(plan: Plan, skip_launches: int, launches: int | None, tell: OnUpdat
         most = launches or profiling.COMMAND_LAUNCHES
         if (plan.command or launches) and sum(each.invocations for each in found) >= most:
             tell(Note(f"Only {most} launches were profiled; see --launches and --skip-launches."))
-        prefix = f"{spec.name}: " * (len(specs) > 1)
+        prefix = f"{spec.name}: " if len(specs) > 1 else ""
         kernels += [replace(each, name=prefix + each.name, gpu_model=gpu.model) for each in found]
     return kernels

@@ -44,23 +44,26 @@ def serve_agent(
     token_file: str | os.PathLike[str] | None = None,
     run_as: str | None = None,
     workdir: str | os.PathLike[str] | None = None,
+    no_gpus: bool = False,
     offer_gpus: bool = True,
     metrics: str | None = None,
     ready_file: str | os.PathLike[str] | None = None,
     on_update: Callable[[NodeReady | Note], None] = lambda update: None,
 ) -> NoReturn:
-    """Be a cluster's head, or join one, until interrupted. A node that loses its head rejoins.
+    """Start a cluster or join one, until interrupted. A node that loses its head joins again.
 
     Args:
-        head: the address of this machine at which to start a head, as HOST or HOST:PORT.
-        join: the address of the head to join.
-        name: the node's name in results; its host name by default.
-        token_file: the cluster's secret. A head creates it if it is missing.
-        run_as: the unprivileged user who runs commands and users' workload files.
-        workdir: where commands run unless the plan says; that user's home by default.
-        metrics: HOST:PORT at which to serve this node's Prometheus page.
-        ready_file: a file that exists for as long as the node is in the cluster, for a probe.
+        head: start a new cluster at this address of this machine, as HOST or HOST:PORT.
+        join: the address of the head of the cluster to join.
+        name: this node's name in results. By default, the host name.
+        token_file: the file with the cluster's secret token. A head creates it if it is missing.
+        run_as: the unprivileged user who runs users' commands and workload files.
+        workdir: the folder in which commands run unless the sweep names one; that user's home.
+        no_gpus: offer no GPUs, as for a head on a login node. `offer_gpus=False` is the same.
+        metrics: the HOST:PORT at which to serve this node's GPU readings to Prometheus.
+        ready_file: a file to keep in place while the node is in the cluster, for a readiness probe.
     """
+    offer_gpus = offer_gpus and not no_gpus
     if (head is None) == (join is None):
         raise InputError(
             "An agent either starts a cluster or joins one.",
@@ -78,7 +81,7 @@ def serve_agent(
     ready = NodeReady(settings.name, str(address), head is not None, origin)
     resource = node_resource(settings.name) if offer_gpus else None
     with ExitStack() as stack:
-        if metrics is not None and offer_gpus:
+        if metrics is not None and metrics.lower() != "off" and offer_gpus:
             from wattsweep.metrics import node_exporter
 
             stack.enter_context(node_exporter(metrics, name=settings.name))

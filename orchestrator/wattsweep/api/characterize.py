@@ -1,16 +1,16 @@
 """Measure what each part of a GPU costs."""
 
-from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import Unpack
 
-from wattsweep.api.sweep import sweep
-from wattsweep.coordination.execute import PathLike
-from wattsweep.coordination.recorder import new_run_path
+from wattsweep.api.sweep import prepared_sweep, run_sweep
+from wattsweep.coordination.recorder import new_run_path, open_recorder
 from wattsweep.plans.fleet import find_gpus
-from wattsweep.plans.options import Axis, SweepOptions
-from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import CharacterizeOptions, PathLike, Plan, plan_for
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_analysis.advice.characterization import (
     SUITES,
@@ -18,55 +18,47 @@ from wattsweep_analysis.advice.characterization import (
     characterization_of,
 )
 from wattsweep_analysis.advice.idle import write_idle_powers_w
-from wattsweep_core.errors import GpuError
+from wattsweep_core.errors import GpuError, InputError
 from wattsweep_core.reading import Reading
 from wattsweep_core.store.manifest import MANIFEST_NAME
 from wattsweep_core.store.reader import open_run
-from wattsweep_core.store.writer import check_new_run_folder
 
 _IDLE_READINGS = 10
 _IDLE_PERIOD_S = 0.1
 
 
+@with_keywords
 def characterize(
+    run: PathLike | None = None,
     *,
-    observe: bool = False,
-    core: Axis | None = None,
-    mem: Axis | None = None,
-    gpus: str | int | Sequence[str | int] | None = None,
-    simulate: str | None = None,
-    preset: str | None = None,
-    seed: int | None = None,
-    engine: str | None = None,
     out: PathLike | None = None,
     on_update: OnUpdate | None = None,
+    **options: Unpack[CharacterizeOptions],
 ) -> Characterization:
-    """Run the component, latency and graded microbenchmarks, and store them as a run.
+    """Measure each part of a GPU with microbenchmarks, and store the result as a run.
 
-    Without `core` or `mem` it changes nothing and needs no root; `observe` refuses those two.
-    The other arguments and the errors are those of `sweep`.
+    Without `core` or `mem` it changes nothing and needs no root. The keywords and the errors are
+    those of `sweep`. Given an earlier `run`, it measures nothing and returns that run's tables.
     """
-    options: SweepOptions = {
-        "workloads": SUITES,
-        "observe": observe or (core is None and mem is None),
-        "core": core,
-        "mem": mem,
-        "gpus": gpus,
-        "simulate": simulate,
-        "preset": preset,
-        "seed": seed,
-        "engine": engine or "inline",
-    }
-    plan = make_plan(options)
+    if run is not None:
+        if given := [name for name, value in {"out": out, **options}.items() if value is not None]:
+            raise InputError(
+                f"{run} would only be shown again, so --{given[0]} has no effect.",
+                "To measure, leave RUN out; a new run's folder goes after --out.",
+            )
+        return open_characterization(run)
     folder = new_run_path("characterize") if out is None else Path(out)
-    check_new_run_folder(folder)
-    idle_w = _idle_powers_w(plan, on_update or ignore_update)
+    recorder = open_recorder("sweep", folder, on_update, always_stored=True)
+    plan = plan_for("characterize", options, recorder.note, fixed={"workloads": SUITES})
+    plan = replace(plan, observe=not plan.has_axes, engine=plan.engine or "inline")
+    idle_w = _idle_powers_w(plan, recorder)
     try:
-        run = sweep(out=folder, on_update=on_update, **options)
+        with prepared_sweep(plan, recorder) as (resolved, engine):
+            measured = run_sweep(resolved, engine, recorder)
     finally:
         if (folder / MANIFEST_NAME).exists():  # an interrupted run keeps the reading too
             write_idle_powers_w(folder, idle_w)
-    return characterization_of(run)
+    return characterization_of(measured)
 
 
 def open_characterization(path: PathLike) -> Characterization:

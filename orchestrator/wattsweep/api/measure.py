@@ -1,42 +1,174 @@
-"""Time, power and energy as things are."""
+"""Run a job as the user typed it, and measure it: at the default, or under one setting."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Unpack
 
-from wattsweep.coordination.execute import PathLike, open_recorder
+from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule
-from wattsweep.coordination.single import Measured, PointCollector, run_once, with_output
-from wattsweep.plans.options import JobOptions
-from wattsweep.plans.plan import make_plan
-from wattsweep.plans.resolve import resolve_plan
+from wattsweep.coordination.recorder import Recorder, open_recorder
+from wattsweep.coordination.schedule import Schedule
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import MeasureOptions, PathLike, Plan, RunOptions, plan_for
+from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
+from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import OnUpdate
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.recommendation import Recommendation, Verdict
+from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.errors import InputError
-from wattsweep_core.specs import Output
+from wattsweep_core.gpu import Source
+from wattsweep_core.gpu_models import may_be_same_gpu
+from wattsweep_core.point import Point
+from wattsweep_core.setting import Knob
+from wattsweep_core.specs import CommandSpec, Output
+from wattsweep_core.store.reader import Run, open_run
+from wattsweep_core.suggestions import suggest
+
+_TIME_TO_CHECKPOINT_S = 10.0
 
 
+@dataclass(frozen=True)
+class Measured:
+    points: tuple[Point, ...]  # one for each GPU and workload
+    exit_code: int | None  # the command's; None for other workloads, or if it never ran
+    run: Run | None  # only with `out`
+
+
+@with_keywords
 def measure(
     *,
-    repeat: int | None = None,
     out: PathLike | None = None,
     output: Output | str = Output.INHERIT,
     on_update: OnUpdate | None = None,
-    **options: Unpack[JobOptions],
+    **options: Unpack[MeasureOptions],
 ) -> Measured:
-    """Measure a command or workloads without changing anything. Needs no root.
+    """Measure the time, power and energy of a command or of workloads.
+
+    It changes no setting, and needs no root.
 
     Args:
-        repeat: how often a command is run (once by default; two or more give an interval),
-            or how many points each workload gets.
-        out: a new run folder, if the result is to be stored.
-        output: where the command prints: "inherit", "stderr", or "capture" for `on_update`.
-        options: such as command=["python", "train.py"], gpus="0,1".
+        out: a new folder, if the result is to be stored as a run.
+        output: where the command prints: "inherit" for this process's streams, "stderr", or
+            "capture" to hand the text to `on_update`.
+        options: the flags of `wattsweep measure`, such as command=["python", "train.py"], gpus=0.
     """
-    if repeat is not None and repeat < 1:
-        raise InputError(f"--repeat cannot be {repeat}.", "Give 1 or more.")
-    plan = make_plan({**options, "observe": True})
-    collector = PointCollector(on_update)
-    recorder = open_recorder("measure", out, collector, always_stored=False)
-    resolved = with_output(
-        resolve_plan(plan, recorder, group_size=None if plan.command else 1), output
-    )
-    schedule = GridSchedule(resolved, rounds=1 if plan.command else repeat or 1)
-    return run_once(resolved, schedule, recorder, collector, repeat or 1)
+    recorder = open_recorder("measure", out, on_update, always_stored=False)
+    plan = plan_for("measure", options, recorder.note, fixed={"observe": True})
+    resolved = resolve_plan(plan, recorder, group_size=None if plan.command else 1)
+    resolved = _with_output(resolved, output)
+    schedule = GridSchedule(resolved, rounds=1 if plan.command else plan.repeat)
+    return _run_once(resolved, schedule, recorder)
+
+
+@with_keywords
+def run(
+    command: str | Sequence[str],
+    *,
+    out: PathLike | None = None,
+    output: Output | str = Output.INHERIT,
+    on_update: OnUpdate | None = None,
+    **options: Unpack[RunOptions],
+) -> Measured:
+    """Run a command once under a setting, measure it, and put the GPUs back. Needs root.
+
+    Give the setting with `core`, `mem` or `power`, one value each. Or give `from_run`, a run or
+    table, to take the setting that it recommends for its own goal. The other keywords are the
+    flags of `wattsweep run`; `out` and `output` are as for `measure`.
+    """
+    recorder = open_recorder("run", out, on_update, always_stored=False)
+    plan = plan_for("run", options, recorder.note, fixed={"command": command})
+    if not plan.command:
+        raise InputError("There is nothing to run.", "Give a command after --.")
+    if plan.has_axes == (plan.from_run is not None):
+        raise InputError(
+            "The setting must come from one place.",
+            "Give either --from RUN, or --core, --mem or --power.",
+        )
+    if plan.from_run is None and (plan.workload is not None or plan.goal != Goal()):
+        raise InputError(
+            "-w and the goal, such as --max-slowdown, choose among a run's recommendations.",
+            "Add --from RUN.",
+        )
+    (spec,) = planned_workloads(plan)
+    assert isinstance(spec, CommandSpec)
+    job = as_real_work(spec, plan.grace)
+    answer = None
+    if plan.from_run is not None:
+        plan, answer = _with_recommended_setting(plan, plan.from_run, job.name, recorder)
+    resolved = _with_output(resolve_plan(plan, recorder, group_size=None, workloads=[job]), output)
+    (grid,) = resolved.pools[0].grids.values()
+    if len(grid.settings) > 1:
+        raise InputError("A job runs under one setting.", "Give one value for each knob.")
+    if answer is not None and not plan.force:
+        for gpu_spec in resolved.gpu_specs:
+            _check_origin(answer, gpu_spec.info.model)
+    return _run_once(resolved, GridSchedule(resolved, with_default=False), recorder)
+
+
+def as_real_work(spec: CommandSpec, grace_s: float | None = None) -> CommandSpec:
+    """A job whose results count is launched once, and gets time to save them if it is ended."""
+    return replace(spec, runs_once=True, grace_s=grace_s or _TIME_TO_CHECKPOINT_S)
+
+
+def _with_output(resolved: ResolvedPlan, output: Output | str) -> ResolvedPlan:
+    if output not in set(Output):
+        raise InputError(f"output cannot be {output!r}.", f"Choose from {', '.join(Output)}.")
+    # An actor does not have the caller's streams.
+    mode = Output.CAPTURE if resolved.plan.engine == "ray" else Output(output)
+    specs = [
+        replace(s, output=mode) if isinstance(s, CommandSpec) else s for s in resolved.workloads
+    ]
+    return replace(resolved, workloads=specs)
+
+
+def _run_once(resolved: ResolvedPlan, schedule: Schedule, recorder: Recorder) -> Measured:
+    config = replace(resolved.plan.meter_config, repeats=resolved.plan.repeat)
+    with coordinating(
+        resolved, schedule, recorder, engine="inline", config=config, once_only=True
+    ) as coordinator:
+        coordinator.run()
+    exit_code = coordinator.child_exit_code
+    if exit_code is None and resolved.plan.command and recorder.is_whole:
+        exit_code = 0
+    run = open_run(recorder.folder) if recorder.folder else None
+    return Measured(tuple(recorder.points), exit_code, run)
+
+
+def _with_recommended_setting(
+    plan: Plan, source: str, job: str, recorder: Recorder
+) -> tuple[Plan, Recommendation]:
+    # The table readers are slow to import, and `measure` does without them.
+    from wattsweep.api.recommend import recommend_from
+    from wattsweep_analysis.tables import load_points
+
+    loaded = load_points(source)
+    result = recommend_from(loaded, plan, workloads=plan.workload)
+    answers = result.recommendations
+    fitting = [answer for answer in answers if answer.workload == job] or answers
+    if len(fitting) != 1:
+        raise InputError(
+            f"The run holds {len(fitting)} recommendations.",
+            f"Name one workload with -w. {suggest('', [answer.workload for answer in fitting])}",
+        )
+    (answer,) = fitting
+    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET):
+        raise InputError(f"The run recommends nothing. {answer.reason}", "Tune again.")
+    setting = result.curves[answers.index(answer)].to_apply(answer.setting)
+    for text in loaded.notes:
+        recorder.note(f"{source}: {text}")
+    origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
+    recorder.note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
+    core, mem, power = (None if (v := setting.get(knob)) is None else str(v) for knob in Knob)
+    return replace(plan.inheriting(loaded.goal), core=core, mem=mem, power=power), answer
+
+
+def _check_origin(answer: Recommendation, model: str) -> None:
+    """A replay may be named after its file, so its name tells nothing."""
+    is_named = answer.source is not Source.REPLAYED and answer.gpu_model
+    other_model = is_named and not may_be_same_gpu(answer.gpu_model or "", model)
+    if answer.source is Source.SIMULATED or other_model:
+        raise InputError(
+            f"That setting was found on {answer.gpu_model}, and this is a real {model}.",
+            "Tune on this GPU, or pass --force.",
+        )

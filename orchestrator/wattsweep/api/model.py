@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from wattsweep.api.new_file import new_file
+from wattsweep.plans.plan import PathLike
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.models.analytical.constants import BUILT_IN, Constants, built_in_name
 from wattsweep_analysis.models.analytical.measured import holds_probes, measured_constants
@@ -42,20 +43,26 @@ class FittedModel:
 
 def fit_model(
     kind: str,
-    table: str | os.PathLike[str],
+    table: PathLike,
     *,
-    out: str | os.PathLike[str],
+    out: PathLike,
     learner: str | None = None,
-    constants: str | os.PathLike[str] | None = None,
+    constants: PathLike | None = None,
     baseline: str | None = None,
     gpu_model: str | None = None,
 ) -> FittedModel:
-    """Fit a model to the sweeps in a run folder or table, and write it to the new file `out`.
+    """Fit a model to the sweeps in a Run, a run folder or a table, and write it to a new file.
 
-    `kind` is onerun, analytical, crossbench, static or median. `learner` is xgboost, svr-rbf or
-    svr-poly for crossbench, and neighbours or published for static. For analytical, `constants` is
-    a GPU with published ones or a run from `characterize`. `baseline` names the reference setting,
-    such as "1312"; `gpu_model` picks one of the table's GPU models, or names an unnamed one.
+    Args:
+        kind: what the model predicts from: "onerun" (one measurement), "analytical" (a profile,
+            by equations), "crossbench" (a profile, by regression), "static" (CUDA source) or
+            "median" (nothing: the median training curve).
+        out: the new model file.
+        learner: the regression method: "xgboost", "svr-rbf" or "svr-poly" for crossbench, and
+            "neighbours" or "published" for static.
+        constants: for analytical, a GPU with published constants, or a run of `characterize`.
+        baseline: the setting to predict from instead of the default, such as "1312".
+        gpu_model: the GPU model to use if the table has several, or a name if it has none.
     """
     model_kind = Kind.named(kind)
     loaded = _load(table, baseline, gpu_model)
@@ -81,18 +88,18 @@ def fit_model(
 
 def evaluate_model(
     kind: str,
-    table: str | os.PathLike[str],
+    table: PathLike,
     *,
-    test: str | os.PathLike[str] | None = None,
+    test: PathLike | None = None,
     learner: str | None = None,
-    constants: str | os.PathLike[str] | None = None,
+    constants: PathLike | None = None,
     baseline: str | None = None,
     gpu_model: str | None = None,
 ) -> Evaluation:
-    """Score a kind of model on the workloads of `test`, or on each of the table's own in turn.
+    """Score a kind of model on the workloads of `test`, or else by cross-validation on `table`.
 
-    A held-out workload gives only its reference row, which is not scored. The other arguments are
-    those of `fit_model`.
+    A held-out workload gives the model only its row at the setting to predict from, and that row
+    is not scored. The other arguments are those of `fit_model`.
     """
     model_kind = Kind.named(kind)
     loaded = _load(table, baseline, gpu_model)
@@ -104,7 +111,7 @@ def evaluate_model(
 
 
 def _load(
-    table: str | os.PathLike[str],
+    table: PathLike,
     baseline: str | None,
     gpu: str | None,
     preferred: Setting | None = None,
@@ -124,16 +131,18 @@ def _caveats(sweeps: Sweeps) -> list[str]:
 
 
 def _recipe(
-    kind: Kind, learner: str | None, constants: str | os.PathLike[str] | None, loaded: LoadedSweeps
+    kind: Kind, learner: str | None, constants: PathLike | None, loaded: LoadedSweeps
 ) -> Recipe:
     if constants is None and kind is Kind.ANALYTICAL and holds_probes(loaded.points):
         return Recipe(kind, learner, measured_constants(loaded.points, "The table"))
     return Recipe(kind, learner, None if constants is None else _constants(constants, loaded.notes))
 
 
-def _constants(given: str | os.PathLike[str], notes: list[str]) -> Constants | str:
+def _constants(given: PathLike, notes: list[str]) -> Constants | str:
     if os.path.exists(given):
-        points = load_points(given).points
+        loaded = load_points(given)
+        points = loaded.points
+        notes += [f"{given}: {note}" for note in loaded.notes]
         if any(point.source is Source.SIMULATED for point in points):
             notes.append(f"The constants in {given} are SIMULATED, not those of a real GPU.")
         return measured_constants(points, str(given))

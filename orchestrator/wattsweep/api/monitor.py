@@ -12,14 +12,17 @@ def monitor(
     simulate: str | None = None,
     name: str | None = None,
 ) -> AbstractContextManager[Exporter]:
-    """Serve the page from a thread for as long as the `with` block lasts.
+    """Serve this node's GPU readings to Prometheus, from a thread, while the `with` block lasts.
 
         with wattsweep.monitor() as page:
             print(page.url)
             train()
 
-    It only reads: it needs no root, and makes no CUDA context. `listen` is HOST:PORT, where
-    port 0 takes a free one. `gpus` and `simulate` are the text of --gpus and --simulate.
-    `name` is the `node` label; the host name by default.
+    It only reads: it needs no root, and makes no CUDA context.
+
+    Args:
+        listen: the HOST:PORT to serve at. Port 0 takes any free one.
+        gpus, simulate: as after --gpus and --simulate.
+        name: the value of the metrics' `node` label. By default, the host name.
     """
     return node_exporter(listen, simulate=simulate, gpus=gpus, name=name)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
+from wattsweep_core.store.writer import write_remedy
 
 
 @contextmanager
@@ -35,5 +36,5 @@ def new_file(out: Path) -> Iterator[BinaryIO]:
             out.unlink()
             if isinstance(error, OSError):
                 cause = f"Writing {out} failed: {error.strerror}."
-                raise StoreError(cause, "Free some space there, and try again.") from error
+                raise StoreError(cause, write_remedy(error)) from error
             raise

@@ -1,11 +1,13 @@
 """Time, power and energy at every setting, from one run or from source."""
 
-import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from wattsweep.api.export import format_for, save_table
+from wattsweep.plans.plan import PathLike
 from wattsweep_analysis.models.file import read_model
 from wattsweep_analysis.models.loading import load_inputs
 from wattsweep_analysis.models.prediction import PredictedCurve, PredictedPoint, predict_curves
@@ -40,17 +42,28 @@ class Prediction:
         return pa.Table.from_pylist(rows, schema)
 
 
-def predict(model: str | os.PathLike[str], input: str | os.PathLike[str]) -> Prediction:
-    """Predict each workload of `input` at every setting that the model file was trained on.
+def predict(
+    model: PathLike, input: PathLike, *, out: PathLike | None = None, format: str | None = None
+) -> Prediction:
+    """Predict time, power and energy at every setting that a model was trained on.
 
-    `input` is a run folder, a table with one reference row for each workload, an export from Nsight
-    Compute or nvprof, or a .cu or .ptx file. Of a whole sweep, only the reference rows are used.
+    Args:
+        model: a model file from `fit_model`.
+        input: a Run or its folder, a table with one row for each workload, an export from Nsight
+            Compute or nvprof, or a .cu or .ptx file. Of a whole sweep, only the rows at the setting
+            that the model predicts from are used.
+        out: a new file to write the predicted rows to.
+        format: "csv", "json" or "parquet". By default, the extension of `out`, or else CSV.
     """
+    format = format_for(out, format)
     fitted = read_model(model)
     observations, notes = load_inputs(input, fitted.training.reference)
-    return Prediction(
+    result = Prediction(
         kind=fitted.kind.value,
         gpu_model=fitted.training.gpu_model,
         curves=tuple(predict_curves(fitted, observations)),
         notes=tuple(notes),
     )
+    if out is not None:
+        save_table(result.to_table(), Path(out), format=format)
+    return result

@@ -1,24 +1,27 @@
 """A run or table as an HTML page, and as figures."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import pyarrow as pa
+from typing import Unpack
 
 from wattsweep.api.new_file import new_file
-from wattsweep.api.recommend import recommend
-from wattsweep_analysis.goal import Objective
+from wattsweep.api.recommend import recommend_from
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import (
+    GoalOptions,
+    PathLike,
+    plan_for,
+)
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report import GENERATOR, Content, Subject, build_content, render_page
 from wattsweep_analysis.tables import load_points
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Setting
-from wattsweep_core.store.log import read_batches
-from wattsweep_core.store.reader import Run, open_run
+from wattsweep_core.store.reader import Run
 
 PAGE_NAME = "report.html"
 MOST_FIGURES = 1_000  # some minutes of drawing
@@ -35,57 +38,58 @@ class Report:
     recommendations: Recommendations
 
 
+@with_keywords
 def report(
-    run: Run | str | os.PathLike[str],
+    run: Run | PathLike,
     *,
-    out: str | os.PathLike[str] | None = None,
-    figures: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
+    figures: PathLike | None = None,
+    format: str | None = None,
     figure_format: str | None = None,
     credit: str = "",
     workloads: Sequence[str] | str | None = None,
-    objective: Objective | str | None = None,
-    max_slowdown: float | str | None = None,
-    max_power_w: float | str | None = None,
-    host_watts: float | str | None = None,
     baseline: Setting | str | None = None,
+    **options: Unpack[GoalOptions],
 ) -> Report:
-    """Write one self-contained HTML page about a run, a run folder or a table file.
+    """Write one self-contained HTML page about a Run, a run folder or a table file.
+
+    The goal, `workloads` and `baseline` are as for `recommend`.
 
     Args:
-        out: the page. By default report.html in the run's folder, or NAME-report.html in the
-            current folder for a table. An earlier report is replaced, and no other file.
+        out: the HTML file. By default, report.html in the run's folder, or NAME-report.html in the
+            current folder for a table. An earlier report is replaced, but no other file.
         figures: a folder that gets each plot as a file of its own.
-        figure_format: "svg" or "pdf". By default svg, unless the folder is named pdf.
-        credit: whose data it is; stands on the page and on every figure.
-
-    The other arguments choose workloads and say what "best" means, as for `recommend`.
+        format: "svg" or "pdf", for the figures. By default svg, unless the folder is named pdf.
+        figure_format: another name for `format`.
+        credit: who measured the data. It is shown on the page and on every figure.
 
     Raises:
         InputError: the data cannot be read, a file is in the way, or an argument is wrong.
     """
-    figure_format = _format_of(figures, figure_format)
-    source = run if isinstance(run, Run) else open_run(run) if os.path.isdir(run) else Path(run)
-    result = recommend(
-        source,
-        objective=objective,
-        max_slowdown=max_slowdown,
-        max_power_w=max_power_w,
-        host_watts=host_watts,
-        baseline=baseline,
-        workloads=workloads,
-    )
-    usual = source.path / PAGE_NAME if isinstance(source, Run) else f"{source.stem}-{PAGE_NAME}"
+    figure_format = _format_of(figures, figure_format if format is None else format)
+    plan, loaded, source = plan_for("report", options), load_points(run), Path(run)
+    result = recommend_from(loaded, plan, baseline, workloads)
+    usual = source / PAGE_NAME if loaded.run else f"{source.stem}-{PAGE_NAME}"
     path = Path(usual if out is None else out)
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder.", f"Give --out a file, such as {path / PAGE_NAME}.")
     _refuse_to_overwrite([path], "--out")
-    content = build_content(_subject(source, result, credit))
+    chosen = {answer.workload for answer in result.recommendations}
+    subject = Subject(
+        name=Path(os.path.abspath(source)).name,
+        points=[point for point in loaded.points if point.workload in chosen],
+        result=result,
+        manifest=loaded.run.manifest if loaded.run else None,
+        samples=loaded.sample_batches(),
+        credit=credit,
+    )
+    content = build_content(subject)
     drawn = () if figures is None else _write_figures(content, Path(figures), figure_format)
     _write(path, render_page(content))
     return Report(path, drawn, f"{content.headline.subject}: {content.headline.title}", result)
 
 
-def _format_of(folder: str | os.PathLike[str] | None, asked: str | None) -> str:
+def _format_of(folder: PathLike | None, asked: str | None) -> str:
     if asked is not None and asked.lower() not in _FIGURE_FORMATS:
         raise InputError(f"Figures cannot be {asked!r}.", "Choose svg or pdf.")
     if folder is None and asked is not None:
@@ -101,26 +105,6 @@ def _format_of(folder: str | os.PathLike[str] | None, asked: str | None) -> str:
         )
     # Whoever types `--figures pdf` wants no SVG.
     return (asked or (name if name in _FIGURE_FORMATS else "svg")).lower()
-
-
-def _subject(source: Run | Path, result: Recommendations, credit: str) -> Subject:
-    data = source if isinstance(source, Run) else load_points(source)
-    chosen = {answer.workload for answer in result.recommendations}
-
-    def samples() -> Iterator[pa.RecordBatch]:
-        if isinstance(data, Run):
-            yield from read_batches(data.path, "samples")
-        elif data.samples is not None:
-            yield from data.samples.to_batches()
-
-    return Subject(
-        name=Path(os.path.abspath(source.path if isinstance(source, Run) else source)).name,
-        points=[point for point in data.points if point.workload in chosen],
-        result=result,
-        manifest=source.manifest if isinstance(source, Run) else None,
-        samples=samples(),
-        credit=credit,
-    )
 
 
 def _write_figures(content: Content, folder: Path, file_format: str) -> tuple[Path, ...]:

@@ -1,18 +1,35 @@
-"""Measure a grid of settings."""
+"""Measure a grid of settings, or finish a sweep that was cut short."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, overload
 
-from wattsweep.coordination.execute import PathLike, open_recorder
-from wattsweep.coordination.grid_schedule import GridSchedule
-from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
-from wattsweep.plans.options import SweepOptions
-from wattsweep.plans.plan import Plan, make_plan
-from wattsweep.updates import Note, OnUpdate, Update
+from wattsweep.cluster.address import head_address
+from wattsweep.cluster.token import find_token
+from wattsweep.coordination.execute import coordinating
+from wattsweep.coordination.grid_schedule import GridSchedule, MeasuredPoints
+from wattsweep.coordination.profiling import profile_workloads
+from wattsweep.coordination.recorder import Recorder, open_recorder
+from wattsweep.engines.engine import Engine
+from wattsweep.engines.ray.engine import RayEngine
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import PathLike, Plan, ResumeOptions, SweepOptions, plan_for
+from wattsweep.plans.resolve import ResolvedPlan, resolve_plan, usual_axes
+from wattsweep.plans.stored import restore_plan, same_hardware
+from wattsweep.plans.workloads import planned_workloads
+from wattsweep.updates import Note, OnUpdate, Update, ignore_update
+from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.store.reader import Run
+from wattsweep_core.specs import WorkloadSpec
+from wattsweep_core.store.reader import Run, open_run
+from wattsweep_core.store.writer import FolderLock, check_new_run_folder
+from wattsweep_workloads.profiling import check_profiler
+
+_USUAL_CLOCKS = 12
 
 
 @dataclass(frozen=True)
@@ -37,37 +54,109 @@ class DryRun:
     notes: tuple[str, ...]
 
 
+@overload
 def sweep(
     plan: PathLike | None = None,
     *,
     out: PathLike | None = None,
+    dry_run: Literal[False] = False,
     on_update: OnUpdate | None = None,
     **options: Unpack[SweepOptions],
-) -> Run:
-    """Measure workloads x core clocks x memory clocks x power limits, and the default.
+) -> Run: ...
+@overload
+def sweep(
+    plan: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    dry_run: Literal[True],
+    on_update: OnUpdate | None = None,
+    **options: Unpack[SweepOptions],
+) -> DryRun: ...
+@with_keywords
+def sweep(
+    plan: PathLike | None = None,
+    *,
+    out: PathLike | None = None,
+    dry_run: bool = False,
+    on_update: OnUpdate | None = None,
+    **options: Unpack[SweepOptions],
+) -> Run | DryRun:
+    """Measure each workload at every combination of the given clocks and power limits.
+
+    The default, which is the GPU as it was found, is measured too. A point that fails is stored
+    with its reason, and leaves `run.manifest.state` partial.
 
     Args:
-        plan: a YAML plan. Options that are given replace its values.
-        out: the new run folder; one under ./runs by default.
+        plan: a YAML file of options. Keywords replace its values.
+        out: the new folder for the run. By default, one under ./runs.
+        dry_run: change nothing, and return the list of what would be measured.
         on_update: is called with notes, live readings and finished points.
-        options: the keys of a plan, such as workloads="gemm", core="600:max:12".
-
-    A point that fails is stored with its reason, and leaves `run.manifest.state` partial.
+        options: the flags of `wattsweep sweep`, such as workloads="gemm", core="600:max:12".
 
     Raises:
-        InputError: something is wrong with the plan or `out`. No GPU has been touched.
+        InputError: something is wrong with the options or `out`. No GPU has been touched.
         WattsweepError: the sweep cannot start or go on. The GPUs have been put back.
     """
-    checked = _plan(plan, options)
+    if dry_run:
+        if out is not None:
+            check_new_run_folder(Path(out))
+        return _dry_run(plan, options)
     recorder = open_recorder("sweep", out, on_update, always_stored=True)
-    with prepared_sweep(checked, recorder) as (resolved, engine):
+    with prepared_sweep(_plan(plan, options, recorder.note), recorder) as (resolved, engine):
         return run_sweep(resolved, engine, recorder)
 
 
+@with_keywords
 def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> DryRun:
-    """Check a sweep and list its points, changing nothing. Takes what `sweep` takes."""
+    """Check a sweep and list what it would measure. The same as `sweep(dry_run=True)`."""
+    return _dry_run(plan, options)
+
+
+@with_keywords
+def resume(
+    run: Run | PathLike, *, on_update: OnUpdate | None = None, **options: Unpack[ResumeOptions]
+) -> Run:
+    """Measure the points that a sweep lacks, and those that failed, into the same folder.
+
+    The plan and the goal are those that the run stores. The options only say how to reach the same
+    GPUs now. A run does not store the values of `env`, so give those again.
+
+    Raises:
+        InputError: the run is still going, is no sweep, or its plan or hardware has changed.
+    """
+    with closing(FolderLock(open_run(run).path)):
+        before = open_run(run)  # as its last writer left it
+        manifest = before.manifest
+        if manifest.kind != "sweep":
+            raise InputError(
+                f"{before.path} was made by `{manifest.kind}`, and only a sweep can be resumed.",
+                "Run that command again with a new --out.",
+            )
+        if lost := [name for name in ("plan", "gpus") if name in before.lost_entries]:
+            raise InputError(
+                f"The manifest of {before.path} has lost its {' and '.join(lost)}.",
+                "Restore manifest.json from a copy, or start a new sweep.",
+            )
+        recorder = Recorder("sweep", before.path, on_update or ignore_update, earlier=before)
+        stored, kernels = restore_plan(manifest.plan)
+        # Others may be using the GPUs now, so --force has to be given again.
+        plan = plan_for("resume", options, recorder.note, base=replace(stored, force=False))
+        if manifest.is_complete:
+            recorder.note("The run is already complete.")
+            return before
+        screen = partial(same_hardware, manifest.gpus)
+        with prepared_sweep(plan, recorder, workloads=kernels, screen=screen) as (resolved, joined):
+            if absent := len(manifest.gpus) - len(resolved.gpu_specs):
+                recorder(Note(f"{absent} of the run's {len(manifest.gpus)} GPUs are not here."))
+                models = {gpu_spec.info.model for gpu_spec in resolved.gpu_specs}
+                can_stand_in = plan.has_axes and not plan.each_gpu
+                recorder.is_whole = can_stand_in and all(g.model in models for g in manifest.gpus)
+            return run_sweep(resolved, joined, recorder, MeasuredPoints(before.points))
+
+
+def _dry_run(plan: PathLike | None, options: Mapping[str, Any]) -> DryRun:
     updates: list[Update] = []
-    checked = _plan(plan, options)
+    checked = _plan(plan, options, lambda text: updates.append(Note(text)))
     with prepared_sweep(checked, updates.append, dry_run=True) as (resolved, _):
         schedule = GridSchedule(resolved)
     requests = {group: list(schedule.preview(group)) for group in resolved.groups}
@@ -92,9 +181,63 @@ def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> Dr
     )
 
 
-def _plan(path: PathLike | None, options: Mapping[str, Any]) -> Plan:
+def _plan(path: PathLike | None, options: Mapping[str, Any], note: Callable[[str], None]) -> Plan:
     if path is None:
-        return make_plan(options)
+        return plan_for("sweep", options, note)
     from wattsweep.plans.plan_file import read_plan
 
-    return read_plan(Path(path), options)
+    return read_plan(Path(path), options, note)
+
+
+@contextmanager
+def prepared_sweep(
+    plan: Plan,
+    tell: OnUpdate,
+    *,
+    dry_run: bool = False,
+    workloads: Sequence[WorkloadSpec] | None = None,
+    screen: Callable[[Sequence[GpuSpec]], list[GpuSpec]] = list,
+) -> Iterator[tuple[ResolvedPlan, Engine | None]]:
+    """The resolved plan, and for one with an address the engine that has joined its cluster."""
+    if plan.profile:
+        check_profiler()
+    if workloads is None and plan.replay is None:
+        workloads = planned_workloads(plan)  # before any wait for a cluster
+    with ExitStack() as stack:
+        engine = nodes = None
+        if plan.address is not None:
+            head = head_address(plan.address, "--address")
+            engine = stack.enter_context(closing(RayEngine(find_token(plan.token_file)[0])))
+            if plan.min_nodes:
+                tell(
+                    Note(f"The run waits for the cluster at {head} (--min-nodes {plan.min_nodes}).")
+                )
+            changes_nothing = plan.observe or dry_run or plan.simulate or plan.replay
+            nodes = engine.survey(head, plan.min_nodes, recover=not changes_nothing)
+        resolved = resolve_plan(
+            plan,
+            tell,
+            group_size=1,
+            default_axes=partial(usual_axes, count=_USUAL_CLOCKS),
+            dry_run=dry_run,
+            workloads=workloads,
+            nodes=nodes,
+            screen=screen,
+        )
+        yield resolved, engine
+
+
+def run_sweep(
+    resolved: ResolvedPlan,
+    engine: Engine | None,
+    recorder: Recorder,
+    done: MeasuredPoints | None = None,
+) -> Run:
+    schedule = GridSchedule(resolved, done=done)
+    with coordinating(resolved, schedule, recorder, engine=engine or "ray") as coordinator:
+        coordinator.run()
+    assert recorder.folder is not None
+    run = open_run(recorder.folder)
+    if resolved.plan.profile:
+        profile_workloads(resolved, run, recorder)
+    return run

@@ -1,29 +1,30 @@
 """Search for the best setting, and confirm it."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from wattsweep.api.measure import as_real_work
 from wattsweep.api.recommend import recommend
 from wattsweep.coordination.coordinator import Coordinator
-from wattsweep.coordination.execute import PathLike, coordinating, open_recorder
-from wattsweep.coordination.single import PointCollector, as_real_work
+from wattsweep.coordination.execute import coordinating
+from wattsweep.coordination.recorder import open_recorder
 from wattsweep.coordination.tune_schedule import TuneSchedule
-from wattsweep.coordination.tune_start import start_tuning
 from wattsweep.plans.grid import Grid
-from wattsweep.plans.options import KnobOptions
-from wattsweep.plans.plan import Plan, make_plan
-from wattsweep.plans.resolve import ResolvedPlan
+from wattsweep.plans.options import with_keywords
+from wattsweep.plans.plan import PathLike, Plan, TuneOptions, plan_for
+from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
+from wattsweep.plans.search_axes import knob_to_give_up, search_axes, with_top_memory_left
 from wattsweep.plans.workloads import planned_workloads
-from wattsweep.updates import Note, OnUpdate
+from wattsweep.updates import Note, OnUpdate, Update
 from wattsweep_analysis import recommendation
-from wattsweep_analysis.goal import Goal, Objective
 from wattsweep_analysis.search import Tuning
-from wattsweep_core.errors import InputError
+from wattsweep_core.errors import GpuError, InputError
 from wattsweep_core.point import Status
-from wattsweep_core.quantities import parse_duration_s
-from wattsweep_core.setting import AS_FOUND
+from wattsweep_core.setting import AS_FOUND, Knob
 from wattsweep_core.specs import CommandSpec, ServerSpec, WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_workloads.commands import AttachedServer, check_command
@@ -44,50 +45,38 @@ class Tuned:
     exit_code: int | None  # of the command, if it failed
 
 
+@with_keywords
 def tune(
     *,
-    objective: Objective | str | None = None,
-    max_slowdown: float | str | None = None,
-    max_power_w: float | str | None = None,
-    host_watts: float | str | None = None,
-    max_points: int | None = None,
-    budget: float | str | None = None,
-    model: PathLike | None = None,
-    step_pattern: str | None = None,
-    metric_url: str | None = None,
-    work: str | None = None,
-    keep_running: bool = False,
     out: PathLike | None = None,
     on_update: OnUpdate | None = None,
-    **options: Unpack[KnobOptions],
+    **options: Unpack[TuneOptions],
 ) -> Tuned:
     """Find the best setting for a command, a running server or workloads, in a few trials.
 
-    The goal's four arguments are those of `recommend`. `core`, `mem` and `power` give the settings
-    to choose from; without them, the clocks, or the power limits where no clock can be set.
+    Bayesian optimisation chooses each setting from the results so far. The winner and the default
+    are then measured again in turns, so that a lucky trial does not decide.
 
     Args:
-        max_points: the most distinct settings to try, the default included.
-        budget: the most time to spend, in seconds or as "20m".
-        model: a fitted model, whose prediction the search starts from.
-        step_pattern: output lines that match count as steps. `wattsweep.step()` needs no argument.
-        metric_url: attach to a running server, and read its Prometheus page here.
-        work: the counter on that page that counts its work.
-        keep_running: let a job that reports steps run to its end under the best setting, instead
-            of ending it. It is then never launched a second time.
+        out: the new folder for the run. By default, one under ./runs.
+        on_update: is called with notes, live readings and finished points.
+        options: the flags of `wattsweep tune`, such as command=["python", "train.py"] and
+            max_slowdown="5%". `core`, `mem` and `power` give the settings to choose from; without
+            them it searches the clocks, or the power limits if no clock can be set. `metric_url`
+            and `work` imply `attach`.
     """
-    goal = Goal().with_typed(objective, max_slowdown, max_power_w, host_watts)
-    budget_s = None if budget is None else parse_duration_s(budget, "--budget")
-    plan = make_plan(options)
+    recorder = open_recorder("tune", out, on_update, always_stored=True)
+    plan = plan_for("tune", options, recorder.note)
+    if options.get("attach") is None:
+        plan = replace(plan, attach=plan.metric_url is not None or plan.work is not None)
     if plan.replay is not None and plan.seed is None:
-        plan = plan.model_copy(update={"seed": 0})  # one table, one answer
-    collector = PointCollector(on_update)
-    recorder = open_recorder("tune", out, collector, always_stored=True)
+        plan = replace(plan, seed=0)  # one table, one answer
+    goal, max_points, keep_running = plan.goal, plan.max_points, plan.keep_running
     prior = None
-    if model is not None:
+    if plan.model is not None:
         from wattsweep_analysis.models import load_prior
 
-        prior = load_prior(Path(model), warn=lambda text: recorder(Note(text)))
+        prior = load_prior(Path(plan.model), warn=recorder.note)
 
     def make_tuning(grid: Grid) -> Tuning:
         candidates = grid.settings if grid.default == AS_FOUND else (*grid.settings, grid.default)
@@ -96,34 +85,26 @@ def tune(
         )
 
     make_tuning(Grid(AS_FOUND, ()))  # checks max_points before any GPU is touched
-    job = _job(plan, step_pattern, metric_url, work, keep_running)
-    extras = {"goal": goal, "max_points": max_points, "budget_s": budget_s}
+    job = _job(plan)
 
     def drive(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
         if keep_running and len(resolved.groups) > 1:
             raise InputError("--keep-running runs one job on all its GPUs.", "Drop --gpus-per-job.")
         schedule = TuneSchedule(
-            resolved, make_tuning, max_points=max_points, budget_s=budget_s, tell=recorder
+            resolved, make_tuning, max_points=max_points, budget_s=plan.budget, tell=recorder
         )
-        return coordinating(
-            resolved,
-            schedule,
-            recorder,
-            engine="inline",
-            once_only=keep_running,
-            plan_extras=extras,
-        )
+        return coordinating(resolved, schedule, recorder, engine="inline", once_only=keep_running)
 
     with ExitStack() as stack:
-        resolved, coordinator = start_tuning(
+        resolved, coordinator = _start_tuning(
             plan, job, recorder, lambda one: stack.enter_context(drive(one))
         )
         if isinstance(job, ServerSpec):
             recorder(Note(_SERVER_NOTE))
-        elif job and not (keep_running or step_pattern):
+        elif job and not (keep_running or plan.step_pattern):
             recorder(Note(_COMMAND_NOTE))
         coordinator.run()
-        points = collector.points
+        points = recorder.points
         if keep_running and points and all(point.status is Status.OK for point in points):
             best = recommendation.recommend(points, goal).recommendations[0].setting
             recorder(Note(f"The job runs on to its end with: {best}."))
@@ -133,25 +114,24 @@ def tune(
     return Tuned(recommend(run), run, coordinator.child_exit_code)
 
 
-def _job(
-    plan: Plan, pattern: str | None, metric_url: str | None, work: str | None, keep_running: bool
-) -> WorkloadSpec | None:
+def _job(plan: Plan) -> WorkloadSpec | None:
     """The command or server; None for workloads from the catalogue or a table."""
-    if (pattern is not None or keep_running) and not plan.command:
+    if (plan.step_pattern is not None or plan.keep_running) and not plan.command:
         raise InputError(
             "--step-pattern and --keep-running are for a command.", "Give one after --."
         )
-    if metric_url is None and work is None:
+    metric_url, work = plan.metric_url, plan.work
+    if not plan.attach and metric_url is None and work is None:
         if not plan.command:
             return None
         (spec,) = planned_workloads(plan)
         assert isinstance(spec, CommandSpec)
-        spec = replace(spec, counts_steps=True, step_pattern=pattern)
+        spec = replace(spec, counts_steps=True, step_pattern=plan.step_pattern)
         check_command(spec)
-        return as_real_work(spec) if keep_running else spec
-    if metric_url is None or work is None:
+        return as_real_work(spec) if plan.keep_running else spec
+    if not plan.attach or metric_url is None or work is None:
         raise InputError(
-            "Attaching needs both --metric-url and --work.",
+            "--attach, --metric-url and --work go together.",
             "For example: --attach --metric-url http://127.0.0.1:8000/metrics --work tokens_total",
         )
     if plan.command or plan.workloads or plan.simulate or plan.replay:
@@ -162,3 +142,51 @@ def _job(
     server = ServerSpec(f"server:{work}", metric_url, work)
     AttachedServer(server).close()
     return server
+
+
+def _start_tuning(
+    plan: Plan,
+    job: WorkloadSpec | None,
+    tell: OnUpdate,
+    start: Callable[[ResolvedPlan], Coordinator],
+) -> tuple[ResolvedPlan, Coordinator]:
+    """Narrows axes that the user did not ask for, until the GPUs accept them.
+
+    `start` raises if a GPU refuses a knob. Without a job, the plan names the workloads.
+    """
+    chooses_axes = not plan.has_axes and plan.replay is None
+    refused: dict[Knob, Note] = {}
+    notes: list[Update] = []  # held back, as those about abandoned axes would mislead
+    told: set[Update] = set()
+    try:
+        while True:
+            resolved = resolve_plan(
+                plan,
+                notes.append,
+                group_size=None if job else 1,
+                default_axes=partial(search_axes, refused=refused),
+                workloads=[job] if job else None,
+            )
+            resolved = with_top_memory_left(resolved) if chooses_axes else resolved
+            grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
+            about_axes = {Note(text) for grid in grids for text in grid.notes if chooses_axes}
+            # Starting tries each knob, and a warning must come before a GPU is changed.
+            for note in notes:
+                if note not in about_axes and note not in told:
+                    told.add(note)
+                    tell(note)
+            try:
+                coordinator = start(resolved)
+            except GpuError as error:
+                if not (chooses_axes and (knob := knob_to_give_up(resolved, error))):
+                    raise
+                refused[knob] = Note(f"The {knob.noun} is left out of the search. {error.cause}")
+                notes = [note for note in notes if note not in about_axes]
+            else:
+                # A refused core clock is also what sank the attempt with memory clocks.
+                notes += list(refused.values())[-1:]
+                return resolved, coordinator
+    finally:
+        for note in dict.fromkeys(notes):
+            if note not in told:
+                tell(note)

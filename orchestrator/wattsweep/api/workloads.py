@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, overload
 
 from wattsweep_core.errors import InputError
 from wattsweep_core.specs import KernelSpec
@@ -44,11 +45,20 @@ class Catalogue:
     broken_plug_ins: tuple[str, ...] = ()  # why each could not be loaded
 
 
-def list_workloads(names: str | Sequence[str] = ()) -> Catalogue:
-    """Every workload and suite, or else just the workloads that `names` come to after -w.
+@overload
+def list_workloads(
+    names: str | Sequence[str] = (), *, source: Literal[False] = False
+) -> Catalogue: ...
+@overload
+def list_workloads(names: str | Sequence[str] = (), *, source: Literal[True]) -> str: ...
+def list_workloads(names: str | Sequence[str] = (), *, source: bool = False) -> Catalogue | str:
+    """Describe every workload and suite, or only those in `names`, written as after -w.
 
-    Needs no GPU, and runs no code from a user's file.
+    With `source`, return the CUDA source of the one workload that is named. It needs no GPU, and
+    runs no code from a user's file.
     """
+    if source:
+        return workload_source(names if isinstance(names, str) else ",".join(names))
     if names:
         specs = catalogue.resolve([names] if isinstance(names, str) else names)
         return Catalogue(tuple(_describe(spec) for spec in specs))
@@ -67,6 +77,8 @@ def list_workloads(names: str | Sequence[str] = ()) -> Catalogue:
 
 def workload_source(name: str) -> str:
     """The CUDA source of one workload, complete in itself. Needs no GPU."""
+    if not name:
+        raise InputError("--source needs a workload.", "Try `wattsweep workloads stream --source`.")
     first, *others = catalogue.resolve([name])
     if others:
         raise InputError(

@@ -1,21 +1,22 @@
 """Assembles the commands, and turns errors into messages and exit codes."""
 
-import pkgutil
+import errno
+import os
 import signal
 import sys
-from importlib import import_module
+import warnings
 from types import FrameType
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
-from wattsweep.cli import commands
-from wattsweep.cli.output import Panel, console, print_json
-from wattsweep_core.errors import WattsweepError
+from wattsweep.cli import measuring, node, predicting, results  # noqa: F401  (they add commands)
+from wattsweep.cli.flags import HELP_FLAGS, app
+from wattsweep.cli.output import console, print_json
+from wattsweep.plans.plan import UnusedOptionWarning
+from wattsweep_core.errors import ExitCode, WattsweepError
 from wattsweep_core.version import VERSION
 
-_HELP_FLAGS = ["-h", "--help"]
 _signals_seen: list[int] = []
 
 
@@ -25,6 +26,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+@app.callback()
 def _global_options(
     version: Annotated[
         bool,
@@ -39,18 +41,9 @@ def _global_options(
     """
 
 
-class _ByPanel(TyperGroup):
-    """`--help` shows each panel where its first command is listed."""
-
-    def list_commands(self, ctx: Any) -> list[str]:
-        places = {panel.value: place for place, panel in enumerate(Panel)}
-        panels = {name: getattr(own, "rich_help_panel", "") for name, own in self.commands.items()}
-        return sorted(panels, key=lambda name: (places[panels[name]], name))
-
-
 def _show_switches_bare(command: Any) -> None:
     """Typer puts <bool> after a switch, which reads as if it took a value."""
-    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP_FLAGS)):
+    for parameter in command.get_params(typer.Context(command, help_option_names=HELP_FLAGS)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
     for inner in getattr(command, "commands", {}).values():
@@ -58,15 +51,6 @@ def _show_switches_bare(command: Any) -> None:
 
 
 def build_command() -> Any:
-    app = typer.Typer(
-        cls=_ByPanel,
-        no_args_is_help=True,
-        add_completion=False,
-        context_settings={"help_option_names": _HELP_FLAGS},
-    )
-    app.callback()(_global_options)
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
     command = typer.main.get_command(app)
     _show_switches_bare(command)
     return command
@@ -88,10 +72,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
+def _run_command() -> None:
     try:
         build_command()(prog_name="wattsweep")
     except WattsweepError as error:
@@ -101,3 +82,24 @@ def main() -> None:
         if not _signals_seen:
             raise
         sys.exit(128 + _signals_seen[0])
+    finally:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
+    warnings.simplefilter("ignore", UnusedOptionWarning)  # each is shown as a note
+    try:
+        _run_command()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE):
+            raise
+        # Python would try the buffered rest again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # `| head` has seen enough
+            cause = f"Writing {error.filename or 'the output'} failed: {error.strerror}."
+            _report(WattsweepError(cause, "Send it to a place that has room."))
+        sys.exit(ExitCode.FAILED)

@@ -2,10 +2,9 @@
 
 import json
 import sys
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 from wattsweep_core.plain import to_plain
 
@@ -13,16 +12,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-
-
-class Panel(StrEnum):
-    """The groups of commands in `--help`."""
-
-    MEASURE = "Measure"
-    RESULTS = "Results"
-    PREDICT = "Predict and advise"
-    NODE = "This node"
+    from wattsweep.updates import OnUpdate
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -51,5 +41,16 @@ def print_json(document: Any) -> None:
     sys.stdout.write(json.dumps(to_plain(document), indent=1) + "\n")
 
 
-def warn(message: str) -> None:
-    console(stderr=True).print(f"Note: {message}", style="yellow", soft_wrap=True)
+def show(result: Any, as_text: Callable[[Any], object], as_json: bool) -> None:
+    (print_json if as_json else as_text)(result)
+
+
+def show_progress(as_json: bool, *, notes_only: bool = False) -> "AbstractContextManager[OnUpdate]":
+    from wattsweep.cli.views import progress
+
+    return progress.show_progress(as_json=as_json, notes_only=notes_only)
+
+
+def warn(*messages: str) -> None:
+    for message in messages:
+        console(stderr=True).print(f"Note: {message}", style="yellow", soft_wrap=True)

@@ -1,32 +1,16 @@
 """One run from start to end, for every command that measures."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
 
 from wattsweep.coordination.coordinator import Coordinator
-from wattsweep.coordination.recorder import Recorder, new_run_path
+from wattsweep.coordination.recorder import Recorder
 from wattsweep.coordination.schedule import Schedule
 from wattsweep.coordination.session import Session
 from wattsweep.engines.engine import Engine
 from wattsweep.plans.resolve import ResolvedPlan
-from wattsweep.updates import Note, OnUpdate, RunStarted, ignore_update
+from wattsweep.updates import Note, RunStarted
 from wattsweep_agents.meter.presets import MeterConfig
-from wattsweep_core.store.writer import check_new_run_folder
-
-PathLike = str | os.PathLike[str]
-
-
-def open_recorder(
-    kind: str, out: PathLike | None, on_update: OnUpdate | None, *, always_stored: bool
-) -> Recorder:
-    """Refuses a bad `out` now. The folder is made only when the run can begin."""
-    folder = Path(out) if out is not None else new_run_path(kind) if always_stored else None
-    if folder is not None:
-        check_new_run_folder(folder)
-    return Recorder(kind, folder, on_update or ignore_update, may_rename=out is None)
 
 
 @contextmanager
@@ -38,7 +22,6 @@ def coordinating(
     engine: Engine | str,
     config: MeterConfig | None = None,
     once_only: bool = False,
-    plan_extras: Mapping[str, Any] | None = None,
 ) -> Iterator[Coordinator]:
     """However the block ends, the GPUs are put back first, and then the folder is closed.
 
@@ -49,7 +32,7 @@ def coordinating(
         with _metrics(resolved, recorder), Session(resolved, engine) as session:
             for text in session.notes:
                 recorder(Note(text))
-            recorder.begin(resolved, plan_extras or {})
+            recorder.begin(resolved)
             gpus = [gpu_spec.info for gpu_spec in resolved.gpu_specs]
             recorder(
                 RunStarted(gpus, resolved.plan.address is None or not gpus[0].source.is_measured)

@@ -2,29 +2,28 @@
 
 import platform
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from importlib import metadata
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattsweep.plans.plan import PathLike
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.plans.stored import store_plan
-from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update
+from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update, ignore_update
 from wattsweep_agents.messages import Samples
 from wattsweep_core.errors import InputError
-from wattsweep_core.plain import to_plain
 from wattsweep_core.point import Point, Status
-from wattsweep_core.schema import points_from_arrow
+from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA, points_from_arrow
 from wattsweep_core.store.manifest import Manifest, RunState
 from wattsweep_core.store.reader import Run
-from wattsweep_core.store.writer import RunWriter
+from wattsweep_core.store.writer import RunWriter, check_new_run_folder
 from wattsweep_core.version import VERSION
 
 _LIBRARIES = ("nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x", "ray", "pyarrow", "numpy")
@@ -53,6 +52,7 @@ class Recorder:
         self._earlier, self._may_rename = earlier, may_rename
         self.folder = folder
         self.statuses: Counter[Status] = Counter()
+        self.points: list[Point] = []  # not kept for a sweep, which may have millions
         self.is_whole = True  # no GPU was set aside, and no point failed
         self._kind = kind
         # Trial ids differ from all before the resumption, even from those that left only samples.
@@ -66,12 +66,15 @@ class Recorder:
         for watcher in self.watchers:
             watcher(update)
 
-    def begin(self, resolved: ResolvedPlan, plan_extras: Mapping[str, Any]) -> None:
+    def note(self, text: str) -> None:
+        self(Note(text))
+
+    def begin(self, resolved: ResolvedPlan) -> None:
         if self.folder is None:
             return
         notes, self._notes = self._notes, []
         if self._earlier is None:
-            plan = {**store_plan(resolved), **to_plain(plan_extras)}
+            plan = store_plan(resolved)
             gpus = tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs)
             manifest = Manifest(self._kind, plan, resolved.seed, gpus, _versions(), tuple(notes))
             while self._writer is None:
@@ -84,7 +87,7 @@ class Recorder:
             return
         # What failed or was skipped is tried again, and so must not stay beside its successor.
         table, manifest = self._earlier.table, self._earlier.manifest
-        kept = table.filter(pc.field("status") == Status.OK.value)
+        kept = table.select(POINT_SCHEMA.names).filter(pc.field("status") == Status.OK.value)
         notes.append(f"Resumed with {len(kept)} rows; {len(table) - len(kept)} were tried again.")
         manifest = replace(
             manifest,
@@ -92,7 +95,14 @@ class Recorder:
             notes=tuple(dict.fromkeys([*manifest.notes, *notes])),
             resumes=manifest.resumes + 1,
         )
-        self._writer = RunWriter(self.folder, manifest, kept_points=kept)
+        samples = self._whole_samples(self._earlier)
+        self._writer = RunWriter(self.folder, manifest, kept_points=kept, kept_samples=samples)
+
+    def _whole_samples(self, earlier: Run) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from (batch.select(SAMPLE_SCHEMA.names) for batch in earlier.sample_batches())
+        except (OSError, pa.ArrowException) as error:
+            self.note(f"Earlier samples cannot be read, and are left out; the points stay. {error}")
 
     def add_samples(self, samples: Samples) -> None:
         if self._writer:
@@ -107,6 +117,8 @@ class Recorder:
         if self._writer:
             self._writer.append_points(together)
         points = points_from_arrow(together)
+        if self._kind != "sweep":
+            self.points += points
         self.statuses.update(point.status for point in points)
         self.is_whole &= not self.statuses[Status.FAILED]
         rows = iter(points)
@@ -119,6 +131,16 @@ class Recorder:
         if self._writer:
             complete = reached_the_end and self.is_whole
             self._writer.finish(RunState.COMPLETE if complete else RunState.PARTIAL, self._notes)
+
+
+def open_recorder(
+    kind: str, out: PathLike | None, on_update: OnUpdate | None, *, always_stored: bool
+) -> Recorder:
+    """Refuses a bad `out` now. The folder is made only when the run can begin."""
+    folder = Path(out) if out is not None else new_run_path(kind) if always_stored else None
+    if folder is not None:
+        check_new_run_folder(folder)
+    return Recorder(kind, folder, on_update or ignore_update, may_rename=out is None)
 
 
 def _versions() -> dict[str, str]:

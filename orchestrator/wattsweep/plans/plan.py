@@ -1,91 +1,282 @@
-"""A plan: everything that a user can say about a run, from a file, flags or Python."""
+"""A plan: everything that a user can say about a run, from flags, keywords or a file.
+
+Each option is a field of `Plan`. The keyword classes below it say which commands take it, and
+give type checkers the forms that a caller may pass. Flags, help, plan keys and the reference
+pages follow from the two. `--help` imports this module, so it imports nothing heavy.
+"""
 
 import os
-import shlex
+import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypedDict
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-
-from wattsweep_agents.guard import DEFAULT_LEASE_S
+from wattsweep.plans import options as parse
+from wattsweep.plans.options import Option, option, switch
 from wattsweep_agents.meter.presets import PRESETS, MeterConfig
+from wattsweep_analysis.goal import Goal, Objective
 from wattsweep_core.errors import InputError
-from wattsweep_core.quantities import parse_duration_s, parse_fraction
+from wattsweep_core.quantities import parse_duration_s, parse_fraction, parse_power_w
 from wattsweep_core.setting import Knob
 from wattsweep_core.suggestions import suggest
 
+PathLike = str | os.PathLike[str]
+Axis = str | float | Sequence[str | float]
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str)
-
-
-def _joined(value: Any) -> Any:
-    items = value.tolist() if hasattr(value, "tolist") else value
-    items = items if _is_list(items) else [items]
-    is_flat = all(isinstance(item, str | int | float) for item in items)
-    return ",".join(map(str, items)) if is_flat else value
+WORK, SETTINGS, GOAL, SEARCH, JOBS = "What to run", "Settings", "Goal", "Search", "Long jobs"
+GPUS, CLUSTER, METER, SAFETY = "GPUs", "Cluster", "Measuring", "Safety"
 
 
-def _argv(value: Any) -> Any:
-    if isinstance(value, str):
-        return shlex.split(value)
-    if _is_list(value):
-        return [os.fspath(word) if isinstance(word, os.PathLike) else word for word in value]
-    return value
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Build one with `plan_for` or `make_plan`, which parse and check the values."""
 
+    workloads: tuple[str, ...] = option(
+        WORK,
+        parse.texts,
+        "A,B",
+        "Built-in workloads or suites (`wattsweep workloads` lists them), or your own .cu or .py "
+        "files. To run your own job instead, give its command after --.",
+        default=(),
+        flags="-w --workloads",
+    )
+    command: tuple[str, ...] = option(
+        WORK,
+        parse.argv,
+        "",
+        "Your own job, in place of workloads: a list of words, or one line that is split as a "
+        "shell would split it. No shell runs it.",
+        default=(),
+        flags="",
+    )
+    workdir: str | None = option(
+        WORK, parse.path, "DIR", "The folder in which your command runs.", needs=("command",)
+    )
+    env: tuple[str, ...] = option(
+        WORK,
+        parse.texts,
+        "NAME",
+        "Pass this environment variable to your command, or set it with NAME=VALUE. Repeatable.",
+        default=(),
+        needs=("command",),
+    )
+    timeout: float | None = option(
+        WORK,
+        parse_duration_s,
+        "10m",
+        "End your command, and count it as failed, if it runs for longer than this.",
+        needs=("command", "profile"),
+    )
+    repeat: int = option(
+        WORK,
+        parse.whole_number(1),
+        "N",
+        "Measure this many times. A command needs 2 or more to get a confidence interval.",
+        default=1,
+    )
+    profile: bool = switch(
+        WORK, "Also collect hardware counters with Nsight Compute, for `advise` and models."
+    )
 
-def _quantity(parse: Callable[[Any, str], float]) -> BeforeValidator:
-    def convert(value: Any) -> float:
-        try:
-            return parse(value, "It")
-        except InputError as error:
-            raise ValueError(error.fix.rstrip(".")) from None
+    core: str | None = option(
+        SETTINGS,
+        parse.text,
+        "MHZ",
+        "Core clocks to try: a list such as 900,1200, or LOW:HIGH:COUNT such as 600:max:12.",
+        help_for={"run": "Lock the core clock at this value while the job runs."},
+    )
+    mem: str | None = option(
+        SETTINGS,
+        parse.text,
+        "MHZ",
+        "Memory clocks to try: a list such as 1593,2619, or all.",
+        help_for={"run": "Lock the memory clock at this value while the job runs."},
+    )
+    power: str | None = option(
+        SETTINGS,
+        parse.text,
+        "WATTS",
+        "Power limits to try: a list such as 300,400, or LOW:HIGH:COUNT such as min:max:6.",
+        help_for={"run": "Set the power limit to this value while the job runs."},
+    )
+    observe: bool = switch(
+        SETTINGS, "Change nothing, and measure only the default setting. Needs no root."
+    )
+    from_run: str | None = option(
+        SETTINGS,
+        parse.path,
+        "RUN",
+        "Use the setting that this run or table recommends.",
+        flags="--from",
+    )
+    workload: str | None = option(
+        SETTINGS,
+        parse.text,
+        "NAME",
+        "The workload whose setting to use, if the run given with --from has several.",
+        flags="-w --workload",
+    )
 
-    return BeforeValidator(convert)
+    objective: str | None = option(
+        GOAL,
+        parse.one_of(*Objective),
+        "NAME",
+        "What to minimise: energy (the default), edp (energy x time) or ed2p (energy x time "
+        "squared).",
+    )
+    max_slowdown: float | None = option(
+        GOAL,
+        parse_fraction,
+        "5%",
+        "Rule out settings that add more time than this to the default's.",
+    )
+    max_power: float | None = option(
+        GOAL, parse_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
+    )
+    host_watts: float | None = option(
+        GOAL,
+        parse_power_w,
+        "WATTS",
+        "Also count this much power for the rest of the node (CPUs, memory, fans), for as long "
+        "as the job runs.",
+    )
 
+    max_points: int | None = option(
+        SEARCH, parse.whole_number(0), "N", "Try at most this many settings, counting the default."
+    )
+    budget: float | None = option(
+        SEARCH, parse_duration_s, "20m", "Spend at most this much time on the search."
+    )
+    model: str | None = option(
+        SEARCH, parse.path, "MODEL", "Start from the prediction of this file from `model fit`."
+    )
 
-_Text = Annotated[str, BeforeValidator(_joined)]
-_Texts = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-_Path = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
-_Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+    step_pattern: str | None = option(
+        JOBS,
+        parse.text,
+        "REGEX",
+        "Count each output line that matches as one step, so that settings can be compared "
+        "without restarting the job. A job that calls wattsweep.step() needs no pattern.",
+    )
+    keep_running: bool = switch(
+        JOBS, "After the search, let the job run to its end under the best setting."
+    )
+    attach: bool = switch(
+        JOBS, "Tune a server that is already running. Needs --metric-url and --work."
+    )
+    metric_url: str | None = option(
+        JOBS, parse.text, "URL", "The running server's Prometheus metrics page."
+    )
+    work: str | None = option(
+        JOBS, parse.text, "NAME", "The counter on the server's metrics page that counts its work."
+    )
 
+    gpus: str | None = option(
+        GPUS,
+        parse.text,
+        "0-3",
+        "The GPUs to use, by index as in nvidia-smi or by UUID. By default, all that are visible.",
+        help_for={"advise": "The GPU to profile on. By default, the first that is visible."},
+    )
+    gpu_model: str | None = option(
+        GPUS, parse.text, "H100", "Use only the GPUs whose model name contains this text."
+    )
+    gpus_per_job: int | None = option(
+        GPUS, parse.whole_number(1), "N", "How many GPUs each copy of your command uses at once."
+    )
+    each_gpu: bool = switch(
+        GPUS, "Measure every setting on every GPU, to find boards that differ from the rest."
+    )
+    simulate: str | None = option(
+        GPUS,
+        parse.text,
+        "a100x4",
+        "Use simulated GPUs: a100, h100, b200, l40s or t4. Add x4 for four.",
+    )
+    replay: str | None = option(
+        GPUS,
+        parse.path,
+        "TABLE",
+        "Use no GPU, and play back the measurements in this table or run.",
+    )
+    realtime: bool = switch(
+        GPUS,
+        "Simulate or replay at a real GPU's pace, instead of as fast as possible.",
+        needs=("simulate", "replay"),
+    )
+    engine: str | None = option(
+        GPUS,
+        parse.one_of("ray", "inline"),
+        "NAME",
+        "ray drives each GPU from its own process, and is the default for sweeps. inline drives "
+        "them from threads, without Ray.",
+    )
 
-class Plan(BaseModel):
-    """docs/plans.md describes each key. Build one with `make_plan`, which words the errors."""
+    address: str | None = option(
+        CLUSTER,
+        parse.text,
+        "HOST",
+        "Use the GPUs of the cluster whose head is at HOST or HOST:PORT.",
+    )
+    nodes: str | None = option(
+        CLUSTER, parse.text, "A,B*", "Use only the nodes with these names. * matches any text."
+    )
+    min_nodes: int | None = option(
+        CLUSTER, parse.whole_number(1), "N", "Wait up to 10 minutes for this many nodes to join."
+    )
+    token_file: str | None = option(
+        CLUSTER,
+        parse.path,
+        "FILE",
+        "The file with the cluster's secret token. By default, ~/.config/wattsweep/token.",
+        needs=("address",),
+    )
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    preset: str = option(
+        METER,
+        parse.one_of(*PRESETS),
+        "NAME",
+        "How long to warm up and measure at each setting: quick, default or publication.",
+        default="default",
+    )
+    precision: float = option(
+        METER,
+        parse.precision,
+        "1%",
+        "Stop measuring a setting once its 95% confidence interval is ± this much or less.",
+        default=0.01,
+    )
+    max_time: float | None = option(
+        METER,
+        parse_duration_s,
+        "15s",
+        "Stop measuring a setting after this long, however imprecise.",
+    )
+    seed: int | None = option(
+        METER,
+        parse.whole_number(0),
+        "N",
+        "The random seed for the order of settings, and for simulated noise.",
+    )
+    metrics: str | None = option(
+        METER, parse.text, "ADDR", "Serve progress and readings to Prometheus at this HOST:PORT."
+    )
 
-    workloads: _Texts = ()
-    command: Annotated[tuple[str, ...], BeforeValidator(_argv)] = ()
-    workdir: _Path | None = None
-    env: _Texts = ()
-    core: _Text | None = None
-    mem: _Text | None = None
-    power: _Text | None = None
-    gpus: _Text | None = None
-    gpu_model: _Text | None = None
-    gpus_per_job: Annotated[int, Field(ge=1)] | None = None
-    each_gpu: bool = False
-    observe: bool = False
-    profile: bool = False
-    simulate: _Text | None = None
-    replay: _Path | None = None
-    realtime: bool = False
-    preset: Annotated[Literal["quick", "default", "publication"], _Word] = "default"
-    precision: Annotated[float, _quantity(parse_fraction), Field(gt=0, lt=1)] = 0.01
-    max_time: Annotated[float, _quantity(parse_duration_s)] | None = None
-    timeout: Annotated[float, _quantity(parse_duration_s)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None
-    engine: Annotated[Literal["ray", "inline"], _Word] | None = None
-    address: _Text | None = None
-    nodes: _Text | None = None
-    min_nodes: Annotated[int, Field(ge=1)] | None = None
-    token_file: _Path | None = None
-    metrics: _Text | None = None
-    raise_power_limit: bool = False
-    force: bool = False
-    lease: Annotated[float, _quantity(parse_duration_s), Field(ge=1, le=3600)] = DEFAULT_LEASE_S
+    force: bool = switch(SAFETY, "Change a GPU's setting even if another program is using it.")
+    raise_power_limit: bool = switch(SAFETY, "Allow power limits above the one that is set now.")
+    lease: float = option(
+        SAFETY,
+        parse.lease_s,
+        "10s",
+        "Put the GPUs back if wattsweep itself hangs for this long.",
+        default=10.0,
+    )
+    grace: float | None = option(
+        SAFETY,
+        parse_duration_s,
+        "10s",
+        "If the job must be ended, the time that it gets between SIGTERM and SIGKILL.",
+    )
 
     def axis(self, knob: Knob) -> str | None:
         return {Knob.CORE: self.core, Knob.MEM: self.mem, Knob.POWER: self.power}[knob]
@@ -100,63 +291,245 @@ class Plan(BaseModel):
         max_time_s = self.max_time or preset.max_time_s
         return replace(preset, precision=self.precision, max_time_s=max_time_s)
 
-    @model_validator(mode="after")
-    def _refuse_contradictions(self) -> Self:
-        pretends = self.simulate is not None or self.replay is not None
-        for wrong, cause, fix in (
-            (
-                self.workloads and self.command,
-                "Both workloads and a command were given.",
-                "Use either -w NAME or -- CMD.",
-            ),
-            (
-                self.simulate is not None and self.replay is not None,
-                "Both --simulate and --replay were given.",
-                "Use one of them.",
-            ),
-            (
-                pretends and (self.command or self.profile),
-                "Commands and the profiler need a real GPU, not a simulated or replayed one.",
-                "Choose a workload with -w and drop --profile, or drop --simulate and --replay.",
-            ),
-            (
-                self.observe and self.has_axes,
-                "--observe changes nothing, so it cannot sweep --core, --mem or --power.",
-                "Drop --observe, or drop those.",
-            ),
-            (
-                (self.gpus_per_job or 1) > 1 and (self.workloads or pretends),
-                "A workload from the catalogue runs on one GPU.",
-                "Drop --gpus-per-job, or give a command after --.",
-            ),
-            (
-                self.address is not None and (self.engine == "inline" or self.profile),
-                "--engine inline and --profile work on this node only.",
-                "Drop them, or drop --address.",
-            ),
-            (
-                self.address is None and (self.nodes or self.min_nodes),
-                "--nodes and --min-nodes are for a cluster.",
-                "Name its head with --address.",
-            ),
-        ):
-            if wrong:
-                raise InputError(cause, fix)
-        return self
+    @property
+    def goal(self) -> Goal:
+        return Goal(
+            objective=Objective(self.objective or Objective.ENERGY),
+            max_slowdown=self.max_slowdown,
+            max_power_w=self.max_power,
+            host_watts=self.host_watts,
+        )
+
+    def inheriting(self, goal: Goal) -> "Plan":
+        """This plan, with the parts of its goal that were not given taken from a run's."""
+        parts: dict[str, Any] = {
+            "objective": goal.objective.value,
+            "max_slowdown": goal.max_slowdown,
+            "max_power": goal.max_power_w,
+            "host_watts": goal.host_watts,
+        }
+        return replace(self, **{key: v for key, v in parts.items() if getattr(self, key) is None})
 
 
-def make_plan(values: Mapping[str, Any], places: Mapping[str, str] | None = None) -> Plan:
+OPTIONS: dict[str, Option] = {field.name: field.metadata["option"] for field in fields(Plan)}
+ALIASES = {"max_power_w": "max_power"}
+
+
+class GoalOptions(TypedDict, total=False):
+    objective: Objective | str | None
+    max_slowdown: float | str | None
+    max_power: float | str | None
+    max_power_w: float | str | None
+    host_watts: float | str | None
+
+
+class DemoOptions(TypedDict, total=False):
+    engine: str | None
+
+
+class _JobOptions(DemoOptions, total=False):
+    workdir: PathLike | None
+    env: str | Sequence[str] | None
+    timeout: str | float | None
+    gpus: str | int | Sequence[str | int] | None
+    gpu_model: str | None
+    metrics: str | None
+
+
+class _WorkloadOptions(_JobOptions, total=False):
+    workloads: str | Sequence[str] | None
+    command: str | Sequence[str] | None
+    gpus_per_job: int | None
+    simulate: str | None
+    replay: PathLike | None
+    realtime: bool | None
+    preset: str | None
+    precision: str | float | None
+    max_time: str | float | None
+    seed: int | None
+
+
+class _SettingOptions(GoalOptions, total=False):
+    core: Axis | None
+    mem: Axis | None
+    power: Axis | None
+    force: bool | None
+    raise_power_limit: bool | None
+    lease: str | float | None
+
+
+class _ClusterOptions(TypedDict, total=False):
+    address: str | None
+    min_nodes: int | None
+    token_file: PathLike | None
+
+
+class SweepOptions(_WorkloadOptions, _SettingOptions, _ClusterOptions, total=False):
+    nodes: str | Sequence[str] | None
+    each_gpu: bool | None
+    observe: bool | None
+    profile: bool | None
+
+
+class ResumeOptions(_ClusterOptions, DemoOptions, total=False):
+    env: str | Sequence[str] | None
+    metrics: str | None
+    force: bool | None
+
+
+class MeasureOptions(_WorkloadOptions, total=False):
+    repeat: int | None
+
+
+class TuneOptions(_WorkloadOptions, _SettingOptions, total=False):
+    max_points: int | None
+    budget: float | str | None
+    model: PathLike | None
+    step_pattern: str | None
+    keep_running: bool | None
+    attach: bool | None
+    metric_url: str | None
+    work: str | None
+
+
+class RunOptions(_JobOptions, _SettingOptions, total=False):
+    from_run: PathLike | None
+    workload: str | None
+    grace: float | str | None
+
+
+class CharacterizeOptions(DemoOptions, total=False):
+    observe: bool | None
+    core: Axis | None
+    mem: Axis | None
+    gpus: str | int | Sequence[str | int] | None
+    simulate: str | None
+    preset: str | None
+    seed: int | None
+
+
+class AdviseOptions(TypedDict, total=False):
+    workloads: str | Sequence[str] | None
+    command: str | Sequence[str] | None
+    gpus: str | int | None
+    timeout: str | float | None
+
+
+KEYWORDS: dict[str, type] = {
+    "sweep": SweepOptions,
+    "resume": ResumeOptions,
+    "demo": DemoOptions,
+    "measure": MeasureOptions,
+    "tune": TuneOptions,
+    "run": RunOptions,
+    "characterize": CharacterizeOptions,
+    "advise": AdviseOptions,
+    "recommend": GoalOptions,
+    "report": GoalOptions,
+    "study": GoalOptions,
+}
+# To go on without one of these would change real GPUs that the caller meant to leave alone.
+_NEVER_DROPPED = ("observe", "simulate", "replay")
+
+
+class UnusedOptionWarning(UserWarning):
+    """An option was given that has no effect on this command."""
+
+
+def options_of(command: str) -> dict[str, Option]:
+    return {key: own for key, own in OPTIONS.items() if key in KEYWORDS[command].__annotations__}
+
+
+def flag_of(key: str) -> str:
+    return (OPTIONS[key].flags or f"--{key.replace('_', '-')}").split()[-1]
+
+
+def plan_for(
+    command: str,
+    given: Mapping[str, Any],
+    note: Callable[[str], None] = lambda text: None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    places: Mapping[str, str] | None = None,
+    base: Plan | None = None,
+) -> Plan:
+    """The plan of a command. An option that would have no effect is left out, with a warning.
+
+    `fixed` holds what the command itself decides, and `base` the values that were not given.
+    """
+    base, asked, decided = base or Plan(), _parsed(given, places or {}), _parsed(fixed or {}, {})
+    plan = replace(base, **asked | decided)
+    _refuse_contradictions(plan)
+    for key, value in asked.items():
+        needs = OPTIONS[key].needs
+        if value == decided.get(key, getattr(base, key)):
+            continue
+        if key not in options_of(command):
+            text = f"`{command}` has no option {key}"
+        elif needs and not any(getattr(plan, needed) for needed in needs):
+            text = f"{flag_of(key)} has no effect without the option {' or '.join(needs)}"
+        else:
+            continue
+        if key in _NEVER_DROPPED:
+            raise InputError(f"{text}.", "Leave it out, or use `sweep`.")
+        note(f"{text}, so it is ignored.")
+        warnings.warn(f"{text}, so it is ignored.", UnusedOptionWarning, stacklevel=3)
+        plan = replace(plan, **{key: decided.get(key, getattr(base, key))})
+    return plan
+
+
+def make_plan(values: Mapping[str, Any]) -> Plan:
+    """A plan with any of the options, for code that is not a command."""
+    plan = Plan(**_parsed(values, {}))
+    _refuse_contradictions(plan)
+    return plan
+
+
+def _parsed(values: Mapping[str, Any], places: Mapping[str, str]) -> dict[str, Any]:
     """`places` tells where in a file each key stood. A value of None counts as not given."""
-    try:
-        known = Plan.model_fields
-        return Plan(**{key: v for key, v in values.items() if v is not None or key not in known})
-    except ValidationError as error:
-        problem = error.errors()[0]
-    key = str(problem["loc"][0])
-    place = (places or {}).get(key)
-    if problem["type"] == "extra_forbidden":
-        where = f"{place}: there is" if place else "There is"
-        raise InputError(f"{where} no plan key {key!r}.", suggest(key, Plan.model_fields))
-    name = f"{place}: {key}" if place else f"--{key.replace('_', '-')}"
-    demand = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-    raise InputError(f"{name} cannot be {values[key]!r}.", f"{demand}.")
+    parsed = {}
+    for name, value in values.items():
+        key, place = ALIASES.get(name, name), places.get(name)
+        if key not in OPTIONS:
+            where = f"{place}: there is" if place else "There is"
+            raise InputError(f"{where} no plan key {name!r}.", suggest(name, OPTIONS))
+        if value is None:
+            continue
+        if key in parsed:
+            raise InputError(f"{key} is given under two names.", "Keep one of the two.")
+        parsed[key] = OPTIONS[key].parse(value, f"{place}: {key}" if place else flag_of(key))
+    return parsed
+
+
+def _refuse_contradictions(plan: Plan) -> None:
+    _ = plan.goal  # which checks itself: a mistake in it must not cost a sweep
+    has_no_gpu = plan.simulate is not None or plan.replay is not None
+    if plan.workloads and plan.command:
+        raise InputError(
+            "Both workloads and a command were given.", "Use either -w NAME or -- CMD."
+        )
+    if plan.simulate is not None and plan.replay is not None:
+        raise InputError("Both --simulate and --replay were given.", "Use one of them.")
+    if has_no_gpu and (plan.command or plan.profile):
+        raise InputError(
+            "Commands and the profiler need a real GPU, not a simulated or replayed one.",
+            "Choose a workload with -w and drop --profile, or drop --simulate and --replay.",
+        )
+    if plan.observe and plan.has_axes:
+        raise InputError(
+            "--observe changes nothing, so it cannot sweep --core, --mem or --power.",
+            "Drop --observe, or drop those.",
+        )
+    if (plan.gpus_per_job or 1) > 1 and (plan.workloads or has_no_gpu):
+        raise InputError(
+            "A workload from the catalogue runs on one GPU.",
+            "Drop --gpus-per-job, or give a command after --.",
+        )
+    if plan.address is not None and (plan.engine == "inline" or plan.profile):
+        raise InputError(
+            "--engine inline and --profile work on this node only.", "Drop them, or drop --address."
+        )
+    if plan.address is None and (plan.nodes or plan.min_nodes):
+        raise InputError(
+            "--nodes and --min-nodes are for a cluster.", "Name its head with --address."
+        )

@@ -1,13 +1,13 @@
 """Reads a YAML plan."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.plan import ALIASES, Plan, plan_for
 from wattsweep_analysis.tables.text import read_text
 from wattsweep_core.errors import InputError
 
@@ -17,6 +17,7 @@ _KEY = re.compile(r"([A-Za-z][\w -]{0,40})[:=]\s*")
 _CURLY_QUOTED = re.compile("^[\u201c\u2018](.*)[\u201d\u2019]$")
 _NULLS = frozenset({"", "~", "null"})
 _SYNONYMS = {
+    **ALIASES,
     "workload": "workloads",
     "core_mhz": "core",
     "mem_mhz": "mem",
@@ -25,16 +26,19 @@ _SYNONYMS = {
 _EXAMPLE = "A plan is lines of `key: value`, such as `workloads: [gemm]` and `core: 600:max:12`."
 
 
-def read_plan(path: Path, overrides: Mapping[str, Any]) -> Plan:
+def read_plan(
+    path: Path, overrides: Mapping[str, Any], note: Callable[[str], None] = lambda text: None
+) -> Plan:
     """The file's plan, with each override that is not None in place of the file's value."""
     values, places = _entries(path)
     if isinstance(values.get("replay"), str):
         values["replay"] = str(path.parent / values["replay"])
-    given = {key: value for key, value in overrides.items() if value is not None}
+    given = {ALIASES.get(key, key): v for key, v in overrides.items() if v is not None}
     # What the flags ask to run replaces what the file does, in whichever form.
     if "workloads" in given or "command" in given:
         values = {key: v for key, v in values.items() if key not in ("workloads", "command")}
-    return make_plan(values | given, {k: place for k, place in places.items() if k not in given})
+    places = {key: place for key, place in places.items() if key not in given}
+    return plan_for("sweep", values | given, note, places=places)
 
 
 def _entries(path: Path) -> tuple[dict[str, Any], dict[str, str]]:

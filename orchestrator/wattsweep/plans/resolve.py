@@ -128,7 +128,7 @@ def _grid(plan: Plan, gpu: GpuInfo, default_axes: DefaultAxes | None) -> Grid:
             f"{gpu.label} offers neither clocks nor power limits to choose from.",
             "`wattsweep doctor` says why; `wattsweep measure` needs neither.",
         )
-    grid = gpu_grid(plan.model_copy(update=axes), gpu)
+    grid = gpu_grid(replace(plan, **axes), gpu)
     flags = " ".join(f"--{key} {text}" for key, text in axes.items())
     note = f"No axis was given, so {gpu.model} gets {flags}."
     if "core" in axes and gpu.site_core_lock_mhz:

@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from wattsweep.plans.plan import Plan, make_plan
+from wattsweep.plans.plan import OPTIONS, Plan
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_core.account import invoking_account
@@ -29,15 +31,20 @@ _SAME_LOCKS = {"site_core_lock_mhz": "site's core lock", "site_mem_lock_mhz": "s
 
 
 def store_plan(resolved: ResolvedPlan) -> dict[str, Any]:
-    """Paths become absolute. The values of --env are left out, since they may be secrets."""
+    """Paths become absolute. What may be secret is left out: values of --env, and logins."""
     plan = resolved.plan
-    stored = plan.model_dump()
+    stored = asdict(plan)
     stored["seed"] = resolved.seed
     stored["env"] = [entry.partition("=")[0] for entry in plan.env]
     if plan.command and plan.address is None:
         stored["workdir"] = os.path.abspath(plan.workdir or ".")
-    for key in ("replay", "token_file"):
+    for key in ("replay", "token_file", "model", "from_run"):
         stored[key] = stored[key] and os.path.abspath(stored[key])
+    if plan.metric_url is not None:
+        url = urlsplit(plan.metric_url)
+        stored["metric_url"] = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+    stored["goal"] = plan.goal
+    stored["budget_s"] = plan.budget  # the name under which `tune` has always stored it
     if plan.replay is not None:
         stored["replay_sha256"] = _table_digest(Path(plan.replay))
     stored["kernels"] = [
@@ -49,16 +56,14 @@ def store_plan(resolved: ResolvedPlan) -> dict[str, Any]:
     return {**plain, "sha256": _digest(plain)}
 
 
-def restore_plan(
-    stored: Mapping[str, Any], overrides: Mapping[str, Any]
-) -> tuple[Plan, list[KernelSpec] | None]:
+def restore_plan(stored: Mapping[str, Any]) -> tuple[Plan, list[KernelSpec] | None]:
     """The plan, and the kernels exactly as they were run, whatever has become of their files."""
     if stored.get("sha256") != _digest({k: v for k, v in stored.items() if k != "sha256"}):
         raise InputError("The plan in the run's manifest has been changed.", _START_AFRESH)
     if stored["replay"] and _table_digest(Path(stored["replay"])) != stored["replay_sha256"]:
         raise InputError(f"{stored['replay']} has changed since the run began.", _START_AFRESH)
-    values = {key: value for key, value in stored.items() if key in Plan.model_fields}
-    plan = make_plan(values | {k: v for k, v in overrides.items() if v is not None})
+    values = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
+    plan = Plan(**{key: value for key, value in values.items() if key in OPTIONS})
     kernels = [KernelSpec(**kernel, account=invoking_account()) for kernel in stored["kernels"]]
     return plan, kernels or None
 

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
+from wattsweep.api.sweep import prepared_sweep, run_sweep
 from wattsweep.coordination.recorder import Recorder
-from wattsweep.coordination.sweeping import prepared_sweep, run_sweep
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import Note
 from wattsweep_agents.messages import Finished, Trial, to_ipc

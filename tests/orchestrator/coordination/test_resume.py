@@ -15,7 +15,7 @@ from tests.orchestrator.coordination.scripted import resolved_sweep
 from tests.support import network
 from tests.support.cli import cli_argv, run_cli
 from tests.support.skipping import skip_or_fail_in_ci
-from wattsweep.api.resume import resume
+from wattsweep.api.sweep import resume
 from wattsweep.coordination.grid_schedule import MeasuredPoints, assign_points
 from wattsweep.plans.plan import make_plan
 from wattsweep.plans.resolve import Pool
@@ -24,9 +24,9 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
 from wattsweep_core.interpreter import package_roots
 from wattsweep_core.point import Point, Status
-from wattsweep_core.store.lock import FolderLock
 from wattsweep_core.store.manifest import RunState
 from wattsweep_core.store.reader import open_run
+from wattsweep_core.store.writer import FolderLock
 
 PLAN = {
     "simulate": "a100x2",

@@ -1,11 +1,12 @@
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattsweep.plans.plan import Plan
+from wattsweep.plans.plan import OPTIONS, make_plan
 from wattsweep.plans.plan_file import MOST_BYTES, read_plan
 from wattsweep_core.errors import InputError
 
@@ -63,7 +64,7 @@ def test_flags_replace_the_files_values(read):
         (f"{CLEAN}worklaods: x\n", "line 6: there is no plan key 'worklaods'", "workloads"),
         (f"{CLEAN}Core: 900\n", "line 6: core is given a second time", "one of the two"),
         ("seed: 1\npreset: fast\n", "line 2: preset cannot be 'fast'", "quick"),
-        ("precision: 2\n", "line 1: precision cannot be '2'", "2%"),
+        ("precision: 2\n", "line 1: precision 2 is ambiguous", "2%"),
         ("workloads:\n  - gemm: {n: 1}\n", "line 2", "gemm:dtype"),
         ("core: [900\n", "not valid YAML", "key: value"),
         ("", "not a plan", "key: value"),
@@ -77,7 +78,7 @@ def test_a_refusal_names_the_line_and_the_fix(read, content, cause, fix):
     assert fix in refusal.value.fix
 
 
-PIECES = [*Plan.model_fields, *":-[]{},#&*!|>?'\"\n\t 1a", ": ", "\n  ", "&a ", "*a", "null", "\0"]
+PIECES = [*OPTIONS, *":-[]{},#&*!|>?'\"\n\t 1a", ": ", "\n  ", "&a ", "*a", "null", "\0"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.binary(max_size=40))
@@ -86,9 +87,9 @@ def test_any_file_gives_a_plan_or_a_refusal(read, content):
         plan = read(content)
     except InputError:
         return
-    assert Plan(**plan.model_dump()) == plan
+    assert make_plan(asdict(plan)) == plan
 
 
 def test_the_manual_describes_every_key():
     manual = (Path(__file__).parents[3] / "docs" / "plans.md").read_text()
-    assert [key for key in Plan.model_fields if f"`{key}`" not in manual] == []
+    assert [key for key in OPTIONS if f"`{key}`" not in manual] == []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wattsweep.api.restore import RestoreResult
+from wattsweep.api.status import RestoreResult
 from wattsweep.cli.output import console
 from wattsweep_agents.guard import Outcome
 from wattsweep_core.gpu import GpuInfo

@@ -1,0 +1,203 @@
+"""The commands that measure, and how they end: the summary, the JSON document and the exit code."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+import wattsweep
+from wattsweep.cli.flags import Panel, argument, command, flag
+from wattsweep.cli.output import console, print_json, show, show_progress, warn
+from wattsweep_core.errors import ExitCode
+from wattsweep_core.point import Point, Status
+
+if TYPE_CHECKING:
+    from wattsweep import Measured, Recommendations, Run
+
+OUT = flag("--out RUN", "The new folder for the run. By default, one under ./runs.", Path)
+_OUT_IF_WANTED = flag("--out RUN", "Also store the result as a run, in this new folder.", Path)
+
+
+@command(
+    "demo",
+    Panel.MEASURE,
+    flag("--out RUN", "The new folder for the run. By default, a temporary one.", Path),
+)
+def demo(as_json: bool, **options: Any) -> None:
+    """Sweep four simulated GPUs and write a report. Needs no GPU."""
+    from wattsweep.api.report import PAGE_NAME
+
+    with show_progress(as_json) as on_update:
+        run = wattsweep.demo(on_update=on_update, **options)
+    code = _show_run(run, wattsweep.recommend(run), as_json)
+    console(stderr=as_json).print(f"The report is {run.path / PAGE_NAME}", soft_wrap=True)
+    raise typer.Exit(code)
+
+
+@command(
+    "sweep",
+    Panel.MEASURE,
+    argument("plan", "PLAN.yaml", "A file of options. Flags replace its values.", default=None),
+    OUT,
+    flag("--dry-run", "List what would be measured and estimate the time. Changes nothing."),
+)
+def sweep(as_json: bool, dry_run: bool, **options: Any) -> None:
+    """Measure a grid of clocks and power limits, and recommend a setting.
+
+    Every combination of workload, core clock, memory clock and power limit is measured in random
+    order, and compared with the default: the GPU as it was found. Without --core, --mem or
+    --power, it takes 12 core clocks. On real GPUs it needs root, unless you give --observe.
+
+    The run stores its goal, so that `recommend` and `report` give the same answer later.
+    """
+    if dry_run:
+        from wattsweep.cli.views.dry_run import show_dry_run
+
+        show(wattsweep.sweep(dry_run=True, **options), show_dry_run, as_json)
+        return
+    with show_progress(as_json) as on_update:
+        run = wattsweep.sweep(dry_run=False, on_update=on_update, **options)
+    raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
+
+
+@command("resume", Panel.MEASURE, argument("run", "RUN", "The folder of the unfinished sweep."))
+def resume(as_json: bool, **options: Any) -> None:
+    """Finish a sweep that was cut short, measuring only what is missing.
+
+    The plan and the goal are those that the run stores. The options only say how to reach the same
+    GPUs now. A run does not store the values of --env, so give those again.
+    """
+    with show_progress(as_json) as on_update:
+        run = wattsweep.resume(on_update=on_update, **options)
+    raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
+
+
+@command("tune", Panel.MEASURE, OUT)
+def tune(as_json: bool, attach: bool | None, **options: Any) -> None:
+    """Search for your job's best setting in a few trials, and confirm it.
+
+    Bayesian optimisation chooses each setting from the results so far. The winner and the default
+    are then measured again in turns, so that a lucky trial does not decide. Without --core, --mem
+    or --power, it searches the clocks, or the power limits if no clock can be set. On real GPUs it
+    needs root.
+    """
+    with show_progress(as_json) as on_update:
+        result = wattsweep.tune(attach=bool(attach), on_update=on_update, **options)
+    code = _show_run(result.run, result.answer, as_json)
+    # The job was the user's real work, so its failure outranks how the tuning went.
+    if options["keep_running"] and result.exit_code:
+        raise typer.Exit(result.exit_code)
+    # Every trial may succeed and still leave no answer, as when there is no power reading.
+    lacking = [answer.energy_saving is None for answer in result.answer.recommendations]
+    if any(lacking) and not code:
+        code = ExitCode.FAILED if all(lacking) else ExitCode.PARTIAL
+    raise typer.Exit(code)
+
+
+@command("measure", Panel.MEASURE, _OUT_IF_WANTED)
+def measure(as_json: bool, **options: Any) -> None:
+    """Measure the time, power and energy of a command or of workloads.
+
+    It changes no setting, and needs no root. The exit code is your command's.
+    """
+    output = "stderr" if as_json else "inherit"
+    with show_progress(as_json, notes_only=bool(options["command"])) as on_update:
+        result = wattsweep.measure(output=output, on_update=on_update, **options)
+    raise typer.Exit(_show_measured(result, as_json, on_stderr=False))
+
+
+@command("run", Panel.MEASURE, _OUT_IF_WANTED)
+def run(as_json: bool, **options: Any) -> None:
+    """Run your job once under a setting, and put the GPUs back afterwards.
+
+    Give the setting with --core, --mem or --power, or take the one that an earlier run recommends
+    with --from. That run's goal applies; each goal option replaces its part of it. It needs root,
+    and runs the job as you. The exit code is the job's.
+    """
+    output = "stderr" if as_json else "inherit"
+    with show_progress(as_json, notes_only=True) as on_update:
+        result = wattsweep.run(output=output, on_update=on_update, **options)
+    raise typer.Exit(_show_measured(result, as_json, on_stderr=True))
+
+
+@command(
+    "workloads",
+    Panel.MEASURE,
+    argument("names", "NAME", "Workloads or suites to describe, as after -w.", list[str], None),
+    flag("--source", "Print the CUDA source of the one workload that is named."),
+)
+def workloads(as_json: bool, names: list[str] | None, source: bool) -> None:
+    """List the built-in workloads and suites, or describe some. Needs no GPU."""
+    from wattsweep.cli.views.workloads import show_catalogue, show_workloads
+
+    if source:
+        text = wattsweep.list_workloads(names or (), source=True)
+        show({"source": text}, lambda _: sys.stdout.write(text), as_json)
+        return
+    catalogue = wattsweep.list_workloads(names or ())
+    warn(*catalogue.broken_plug_ins)
+    if names and not as_json:
+        show_workloads(catalogue.workloads)
+    else:
+        show(catalogue, show_catalogue, as_json)
+
+
+def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
+    from wattsweep.cli.views.points import show_points, show_troubles
+    from wattsweep.cli.views.recommendations import show_recommendations
+    from wattsweep.cli.views.survey import show_survey
+    from wattsweep_analysis.survey import survey_fleet
+
+    points = run.points
+    show_troubles(console(stderr=True), points)
+    survey = survey_fleet(points) if run.manifest.plan.get("each_gpu") else None
+    if as_json:
+        statuses = Counter(point.status for point in points)
+        summary = {"run": run.path, "state": run.manifest.state, "seed": run.manifest.seed}
+        counts = {status: statuses[status] for status in Status}
+        print_json({**summary, "point_counts": counts, "survey": survey, **answer.to_document()})
+    else:
+        if any(point.status is Status.OK and not point.is_default for point in points):
+            show_recommendations(answer)
+        else:
+            show_points(console(), points)
+        if survey:
+            show_survey(survey)
+        console().print(f"\nThe run is in {run.path}", soft_wrap=True)
+    code = exit_code(points, whole=run.manifest.is_complete)
+    return code if code is ExitCode.FAILED else _for_lack_of_answers(points) or code
+
+
+def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int:
+    from wattsweep.cli.views.points import show_points, show_troubles
+
+    points = result.points
+    if as_json:
+        path = result.run.path if result.run else None
+        print_json({"points": points, "exit_code": result.exit_code, "run": path})
+    else:
+        show_points(console(stderr=on_stderr), points)
+    show_troubles(console(stderr=True), points)
+    whole = all(point.status is not Status.FAILED for point in points)
+    return result.exit_code or exit_code(points, whole=whole)
+
+
+def _for_lack_of_answers(points: Sequence[Point]) -> ExitCode | None:
+    """Points that were measured and then left out, as under another tenant, answer nothing."""
+    measured = {(p.workload, p.is_default) for p in points if p.status is Status.OK}
+    usable = {(p.workload, p.is_default) for p in points if p.usable}
+    unanswered = {workload for workload, _ in measured - usable}
+    if not unanswered:
+        return None
+    return (
+        ExitCode.PARTIAL if {workload for workload, _ in usable} - unanswered else ExitCode.FAILED
+    )
+
+
+def exit_code(points: Sequence[Point], *, whole: bool) -> ExitCode:
+    if not any(point.status is Status.OK for point in points):
+        return ExitCode.FAILED
+    return ExitCode.DONE if whole else ExitCode.PARTIAL

@@ -1,0 +1,162 @@
+"""The commands that check, serve and repair this node."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import wattsweep
+from wattsweep.cli.flags import Panel, command, flag, plan_flag
+from wattsweep.cli.output import console, print_json, show, warn
+from wattsweep_core.errors import ExitCode
+from wattsweep_core.plain import to_plain
+from wattsweep_core.quantities import counted
+
+_PAGE_ADDRESS = "127.0.0.1:9410"
+
+
+@command("doctor", Panel.NODE, plan_flag("gpus"))
+def doctor(as_json: bool, **options: Any) -> None:
+    """Check what this node's GPUs allow, and say how to fix what is in the way.
+
+    It changes no setting. The exit code is 1 if there is a problem; warnings leave it at 0.
+    """
+    from wattsweep.cli.views.doctor import show_diagnosis
+
+    diagnosis = wattsweep.doctor(**options)
+    show(diagnosis, show_diagnosis, as_json)
+    if not diagnosis.healthy:
+        raise typer.Exit(ExitCode.FAILED)
+
+
+@command(
+    "selftest",
+    Panel.NODE,
+    flag("--set", "Also change the clocks and the power limit, and put them back. Needs root."),
+    flag("--out FILE", "The new JSON file for the results. By default, a dated one here.", Path),
+    plan_flag("gpus"),
+)
+def selftest(as_json: bool, **options: Any) -> None:
+    """Check wattsweep's sensors, workloads and meter on this node's GPUs.
+
+    It takes under five minutes, changes no setting without --set, and only reads a GPU that
+    somebody is using. Its file holds no host name, user name or UUID, so that it can be attached to
+    a bug report. The exit code is 1 if a check failed, and 3 if some could not be run.
+    """
+    from wattsweep.cli.views.selftest import progress, show_selftest
+
+    with progress() as on_check:
+        result = wattsweep.selftest(on_check=on_check, **options)
+    if as_json:
+        print_json({**result.to_document(), "path": result.path})
+    else:
+        show_selftest(result)
+    raise typer.Exit(result.exit_code)
+
+
+@command("status", Panel.NODE)
+def status(as_json: bool) -> None:
+    """Show which GPUs wattsweep has changed on this node, and for whom."""
+    from wattsweep.cli.views.status import show_status
+
+    show(wattsweep.status(), show_status, as_json)
+
+
+@command(
+    "restore",
+    Panel.NODE,
+    flag(
+        "--discard",
+        "If a GPU's journal cannot be read or carried out, reset its clocks and set the journal "
+        "aside.",
+    ),
+    flag("--check-driver", "Restore nothing: list the driver's GPUs, and fail if there is none."),
+)
+def restore(as_json: bool, discard: bool, check_driver: bool) -> None:
+    """Put back the GPUs that a killed run left changed.
+
+    Before it changes a GPU, wattsweep writes down how to undo the change in a file, the journal.
+    This command carries out the journals that are left. It needs root, and leaves alone any GPU
+    that a live run holds.
+    """
+    from wattsweep.cli.views.restore import show_failures, show_reachable, show_restored
+
+    if check_driver:
+        gpus = wattsweep.restore(discard=discard, check_driver=True)
+        show({"gpu_uuids": [gpu.uuid for gpu in gpus]}, lambda _: show_reachable(gpus), as_json)
+        return
+    result = wattsweep.restore(discard=discard)
+    show(result, show_restored, as_json)
+    show_failures(result)
+    if result.failures:
+        in_part = len(result.failures) < len(result.recoveries)
+        raise typer.Exit(ExitCode.PARTIAL if in_part else ExitCode.FAILED)
+
+
+@command(
+    "monitor",
+    Panel.NODE,
+    flag(
+        "--listen HOST:PORT",
+        "Where to serve the page. With 0.0.0.0:9410, other machines can read it.",
+        default=_PAGE_ADDRESS,
+    ),
+    flag("--name NODE", "The value of the metrics' node label. By default, the host name."),
+    plan_flag("gpus"),
+    plan_flag("simulate"),
+)
+def monitor(as_json: bool, **options: Any) -> None:
+    """Serve this node's GPU readings to Prometheus. Needs no root."""
+    with wattsweep.monitor(**options) as page:
+        if as_json:
+            keys = ("node", "uuid", "index", "model", "source")
+            listed = [{key: getattr(gpu, key) for key in keys} for gpu in page.gpus]
+            print_json({"url": page.url, "gpus": listed})
+        else:
+            gpus = counted(len(page.gpus), "simulated GPU" if options["simulate"] else "GPU")
+            console().print(f"Serving {gpus} at {page.url} until Ctrl-C.", soft_wrap=True)
+        sys.stdout.flush()
+        while True:
+            time.sleep(1)  # a signal that another thread caught is handled on waking
+
+
+@command(
+    "agent",
+    Panel.NODE,
+    flag("--head HOST", "Start a new cluster, at this machine's address: HOST or HOST:PORT."),
+    flag("--join HOST", "Join the cluster whose head is at HOST or HOST:PORT."),
+    flag("--name NODE", "This node's name in results. By default, the host name."),
+    flag("--run-as USER", "The user who runs users' commands here. They never run as root."),
+    flag("--workdir DIR", "The folder in which commands run, unless the sweep names one.", Path),
+    flag("--no-gpus", "Offer no GPUs, as for a head on a login node."),
+    flag(
+        "--metrics HOST:PORT",
+        "Where to serve this node's GPU readings to Prometheus, or off.",
+        default=_PAGE_ADDRESS,
+    ),
+    flag("--ready-file FILE", "A file to keep in place while the node is in the cluster.", Path),
+    plan_flag("token_file"),
+)
+def agent(as_json: bool, **options: Any) -> None:
+    """Start or join a cluster, so that `sweep --address` can use this node."""
+    times_ready = 0
+
+    def on_update(update: "wattsweep.NodeReady | wattsweep.Note") -> None:
+        nonlocal times_ready
+        if isinstance(update, wattsweep.Note):
+            warn(update.text)
+            return
+        times_ready += 1
+        if as_json and times_ready == 1:
+            print(json.dumps(to_plain(update)), flush=True)
+        role = "is the head at" if update.is_head else "has joined"
+        console(stderr=True).print(
+            f"{update.name} {role} {update.head}, with the token in {update.token_origin}. "
+            "Ctrl-C ends it.",
+            soft_wrap=True,
+        )
+
+    wattsweep.serve_agent(on_update=on_update, **options)
