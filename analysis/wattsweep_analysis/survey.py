@@ -1,4 +1,4 @@
-"""Names the GPUs that stand out from others of their model doing the same work."""
+"""Names the outliers among GPUs of one model, by the median absolute deviation."""
 
 from collections import defaultdict
 from collections.abc import Sequence

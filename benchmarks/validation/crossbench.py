@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.validation import tables
 from benchmarks.validation.rows import observe_each_row
+from wattsweep_analysis.models import crossbench
 from wattsweep_analysis.models.counters import Counters
-from wattsweep_analysis.models.crossbench import model, recipe
 from wattsweep_analysis.models.loading import load_sweeps
 from wattsweep_core.setting import Setting
 
@@ -27,7 +27,7 @@ _PUBLISHED = {
 
 
 def lines():
-    learners = list(recipe.SCALING_LEARNERS)
+    learners = list(crossbench.SCALING_LEARNERS)
     yield tables.header("GPU", "Model", "Published", *(f"`{name}`" for name in learners), "Target")
     for gpu, (sweep, reference, scaling, one_clock) in _PUBLISHED.items():
         path = tables.public(f"counters/{sweep}")
@@ -52,12 +52,12 @@ def scaling_mape(path, reference, learner="xgboost"):
         (row.setting.core_mhz / reference.core_mhz, row.setting.mem_mhz / reference.mem_mhz)
         for row in rows
     ]
-    inputs = np.hstack([recipe.features_and_work(Counters(rows))[0], knobs])
+    inputs = np.hstack([crossbench.features_and_work(Counters(rows))[0], knobs])
     ratios = np.array([row.time_s / base_s[row.workload] for row in rows])
     errors = []
     for kernel in base_s:
         held = np.array([row.workload == kernel for row in rows])
-        learned = recipe.SCALING_LEARNERS[learner](inputs[~held], ratios[~held])
+        learned = crossbench.SCALING_LEARNERS[learner](inputs[~held], ratios[~held])
         errors.append(np.abs(learned.predict(inputs[held]) / ratios[held] - 1).mean())
     return 100 * np.mean(errors)
 
@@ -67,7 +67,7 @@ def one_clock_mapes(synthetic_path, real_path):
     training, rows = load_sweeps(synthetic_path).sweeps, _their_rows(real_path)
     measured_s = np.array([row.time_s for row in rows])
     mapes = {}
-    for learner, fit in model.candidates(training, None).items():
+    for learner, fit in crossbench.candidates(training, None).items():
         predicted_s = np.exp(fit(training).predict(rows).log_time[:, 0])
         mapes[learner] = 100 * np.abs(predicted_s / measured_s - 1).mean()
     return mapes

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.support.measured import measured
-from wattsweep_analysis.comparison import Conclusion, Criteria, Outcome, Side, compare_runs
+from wattsweep_analysis.comparison import Conclusion, Criteria, Direction, Side, compare_runs
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
@@ -57,7 +57,7 @@ def test_a_certain_change_below_the_threshold_does_not_count():
 def test_one_bad_setting_is_found_and_named():
     b = [*flat(clocks=CLOCKS[:-1]), *flat(power_w=220, clocks=CLOCKS[-1:])]
     result = compared(flat(), b)
-    worse = [s for s in result.workloads[0].settings if s.energy.outcome is Outcome.WORSE]
+    worse = [s for s in result.workloads[0].settings if s.energy.outcome is Direction.WORSE]
     assert [(s.setting.core_mhz, s.energy_j) for s in worse] == [(1300, pytest.approx((200, 220)))]
     assert result.exit_code == 1
 

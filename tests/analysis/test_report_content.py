@@ -60,7 +60,7 @@ def test_the_method_names_the_hardware_driver_seed_order_and_sensor():
     assert report.method["Seed"] == "0"
     assert "shuffled" in report.method["Order"]
     assert "where the energy counter was used" in report.method["Energy from"]
-    assert report.troubles[0].points.columns["Used"] == ["energy counter"]
+    assert report.issues[0].points.columns["Used"] == ["energy counter"]
 
 
 def test_a_replay_says_what_its_intervals_leave_out():
@@ -72,7 +72,7 @@ def test_a_hungry_gpu_is_an_outlier():
     points = [measured(None, 1, w, within=0.005, gpu_uuid=f"GPU-{w}") for w in watts]
     spread = content_of(points).spread
     assert spread.outliers.columns["GPU"] == ["GPU-260"]
-    assert spread.charts[0].frame.doubts == {5: "outlier"}
+    assert spread.charts[0].frame.warnings == {5: "outlier"}
     assert content_of(points[:1]).spread is None
 
 

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from wattsweep_analysis.advice.costs import ComponentCost, CostTable, Fault, Grade, Latency
+from wattsweep_analysis.advice.costs import ComponentCost, CostTable, Fault, Grade, LatencyCost
 from wattsweep_analysis.advice.idle import read_idle_powers_w
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Point
@@ -118,13 +118,13 @@ def _component(
     )
 
 
-def _latency(points: Sequence[Point]) -> Latency | None:
+def _latency(points: Sequence[Point]) -> LatencyCost | None:
     steps, time_s = _typical(points, "work_items"), _typical(points, "time_s")
     if not steps or not time_s:
         return None
     core_mhz = _typical(points, "achieved_core_mhz")
     cycles = time_s / steps * core_mhz * 1e6 if core_mhz else None
-    return Latency(time_s / steps, cycles, _typical(points, "power_w"))
+    return LatencyCost(time_s / steps, cycles, _typical(points, "power_w"))
 
 
 def _curve(fault: Fault, rows: _Rows) -> tuple[Grade, ...]:

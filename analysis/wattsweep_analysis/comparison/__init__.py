@@ -2,24 +2,6 @@
 
 from wattsweep_analysis.comparison.build import compare_runs
 from wattsweep_analysis.comparison.matching import Side
-from wattsweep_analysis.comparison.result import (
-    Change,
-    Comparison,
-    Conclusion,
-    Criteria,
-    Outcome,
-    SettingChange,
-    WorkloadChange,
-)
+from wattsweep_analysis.comparison.result import Comparison, Conclusion, Criteria, Direction
 
-__all__ = [
-    "Change",
-    "Comparison",
-    "Conclusion",
-    "Criteria",
-    "Outcome",
-    "SettingChange",
-    "Side",
-    "WorkloadChange",
-    "compare_runs",
-]
+__all__ = ["Comparison", "Conclusion", "Criteria", "Direction", "Side", "compare_runs"]

@@ -3,20 +3,31 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from wattsweep_analysis.comparison.heat import MOST_ENERGY_PER_C, warming_c
-from wattsweep_analysis.comparison.matching import Pair, Side, differences, match_curves
-from wattsweep_analysis.comparison.ratios import BETWEEN_BOARDS, Compared, compare_settings, overall
+from wattsweep_analysis.comparison.matching import (
+    MOST_ENERGY_PER_C,
+    Pair,
+    Side,
+    differences,
+    match_curves,
+    warming_c,
+)
+from wattsweep_analysis.comparison.ratios import (
+    BETWEEN_BOARDS,
+    Compared,
+    compare_settings,
+    judge,
+    overall,
+)
 from wattsweep_analysis.comparison.result import (
     FIGURES,
-    Change,
     Comparison,
     Conclusion,
     Criteria,
-    Outcome,
+    Direction,
+    RelativeChange,
     SettingChange,
     WorkloadChange,
 )
-from wattsweep_analysis.comparison.significance import judge
 from wattsweep_analysis.curves import Estimate, Trial, curve_of
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Verdict
@@ -46,18 +57,19 @@ def compare_runs(a: Side, b: Side, criteria: Criteria) -> Comparison:
         raise _nothing_in_common(a, b, matches.pairs)
     warmings_c = [warming_c(pair) for pair in matches.pairs]
     excuses = [
-        MOST_ENERGY_PER_C * warmings_c[position].get(setting, 0.0) * (figure == "energy")
+        MOST_ENERGY_PER_C * warmings_c[position].get(setting, 0.0) if figure == "energy" else 0.0
         for position, figure, setting in ratios
     ]
     judged = judge(list(ratios.values()), excuses, criteria.threshold)
     changes = dict(zip(ratios, judged, strict=True))
     unlike = differences(a, b, matches.pairs)
     missing = [*map(_name, matches.only_a), *_lacking(matches.pairs, b)]
-    doubts = [
-        *["the runs are unlike"] * any(difference.is_grave for difference in unlike),
-        *["B lacks some of what A measured"] * bool(missing),
-    ]
-    conclusion, reason = _conclude(changes, criteria, doubts)
+    warnings = []
+    if any(difference.is_grave for difference in unlike):
+        warnings.append("the runs are unlike")
+    if missing:
+        warnings.append("B lacks some of what A measured")
+    conclusion, reason = _conclude(changes, criteria, warnings)
     return Comparison(
         conclusion=conclusion,
         reason=reason,
@@ -120,39 +132,42 @@ def _lacking(pairs: Sequence[Pair], b: Side) -> Iterator[str]:
 
 
 def _conclude(
-    changes: Mapping[Key, Change], criteria: Criteria, doubts: Sequence[str]
+    changes: Mapping[Key, RelativeChange], criteria: Criteria, warnings: Sequence[str]
 ) -> tuple[Conclusion, str]:
     judged = {key: change for key, change in changes.items() if key[1] in criteria.fail_on}
     outcomes = Counter((key[1], change.outcome) for key, change in judged.items())
 
-    def where(outcome: Outcome) -> str:
+    def where(outcome: Direction) -> str:
         return " and ".join(figure for figure in FIGURES if outcomes[figure, outcome])
 
-    if worse := where(Outcome.WORSE):
+    if worse := where(Direction.WORSE):
         return Conclusion.WORSE, f"B is worse: it takes more {worse}, by more than the noise."
-    if any(c.outcome is Outcome.UNKNOWN and c.change > 0 for c in judged.values()):
-        doubts = [*doubts, "a figure rose, and there are no intervals to judge it by (see --noise)"]
+    if any(c.outcome is Direction.UNKNOWN and c.change > 0 for c in judged.values()):
+        warnings = [
+            *warnings,
+            "a figure rose, and there are no intervals to judge it by (see --noise)",
+        ]
     if not judged:
-        doubts = [*doubts, "there is no energy to compare"]
-    if doubts:
-        return Conclusion.INCONCLUSIVE, f"Inconclusive: {'; '.join(doubts)}."
-    if better := where(Outcome.BETTER):
+        warnings = [*warnings, "there is no energy to compare"]
+    if warnings:
+        return Conclusion.INCONCLUSIVE, f"Inconclusive: {'; '.join(warnings)}."
+    if better := where(Direction.BETTER):
         return Conclusion.NOT_WORSE, f"B is better: it takes less {better}, by more than the noise."
     figures = " or ".join(figure for figure in FIGURES if figure in criteria.fail_on)
     # A pass on noisy runs proves little, and must say so.
     rise = max((c.high or 0.0 for key, c in judged.items() if _is_whole(key, judged)), default=0.0)
-    hidden = f" The noise could hide {rise:.1%} more." * (rise > criteria.threshold)
+    hidden = f" The noise could hide {rise:.1%} more." if rise > criteria.threshold else ""
     return Conclusion.NOT_WORSE, f"B is not worse: no rise in {figures} stands out.{hidden}"
 
 
-def _is_whole(key: Key, changes: Mapping[Key, Change]) -> bool:
+def _is_whole(key: Key, changes: Mapping[Key, RelativeChange]) -> bool:
     """Whether it is a workload's mean, or its only setting."""
     position, figure, setting = key
     return setting is None or (position, figure, None) not in changes
 
 
 def _workload(
-    position: int, pair: Pair, figures: Figures, changes: Mapping[Key, Change]
+    position: int, pair: Pair, figures: Figures, changes: Mapping[Key, RelativeChange]
 ) -> WorkloadChange:
     flags: dict[Setting, set[Flag]] = defaultdict(set)
     for trial in (*pair.a, *pair.b):

@@ -1,13 +1,17 @@
 """Which trials of two runs belong together, and how the runs are unlike."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from wattsweep_analysis.curves import Trial, split_by_curve, trials_of
+from wattsweep_analysis.curves.trials import mean_of
+from wattsweep_analysis.grouping import grouped
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
+from wattsweep_core.setting import Setting
 from wattsweep_core.store.manifest import Manifest
 from wattsweep_core.text import some_of
 
@@ -107,3 +111,23 @@ def _sensors(rows: Sequence[Point]) -> Iterator[str]:
         yield "integrated power"
     if any(row.counter_power_w for row in rows):
         yield "the energy counter"
+
+
+# An assumption, at the top of the simulator's range. It excuses a change, and never corrects one.
+MOST_ENERGY_PER_C = 0.0025
+
+
+def warming_c(pair: Pair) -> dict[Setting | None, float]:
+    """B's temperature less A's at each setting that has both; under None, the mean of those.
+
+    A warm chip leaks more. A workload that runs first in one sweep and last in another differs at
+    every setting, and no interval or repeat within either run shows it.
+    """
+    a, b = map(_temperatures_c, pair)
+    by_setting: dict[Setting | None, float] = {s: b[s] - a[s] for s in a if s in b}
+    return by_setting | {None: fmean(by_setting.values())} if by_setting else {}
+
+
+def _temperatures_c(trials: Iterable[Trial]) -> dict[Setting, float]:
+    by_setting = grouped(trials, lambda trial: trial.setting)
+    return {s: mean for s, own in by_setting.items() if (mean := mean_of(own, "temperature_c"))}

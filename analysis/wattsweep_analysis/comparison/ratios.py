@@ -1,4 +1,4 @@
-"""One figure in run B over the same in run A, at each setting that both measured."""
+"""Run B over run A at each setting that both measured, and which ratios are more than noise."""
 
 import math
 from collections import defaultdict
@@ -7,7 +7,11 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
 from wattsweep_analysis.comparison.matching import Pair
+from wattsweep_analysis.comparison.result import Direction, RelativeChange
 from wattsweep_analysis.curves import Estimate, Trial
 from wattsweep_analysis.curves.estimate import Z_95, pool, unexplained_margin
 from wattsweep_core.setting import Setting
@@ -126,3 +130,45 @@ def overall(ratios: Sequence[Ratio]) -> Estimate:
     between = unexplained_margin([measured])
     mean = pool([estimate.widened(between) for estimate in measured])
     return mean.widened(fmean(ratio.shared_margin for ratio in ratios))
+
+
+FALSE_ALARMS = 0.05  # how often two runs that differ by noise alone may show any change at all
+# Intervals rest on a few batches or repeats, so far out their errors are not normal.
+_DEGREES = 8
+_LEAST_MARGIN = 1e-9
+
+
+def judge(
+    ratios: Sequence[Estimate], excuses: Sequence[float], threshold: float
+) -> list[RelativeChange]:
+    """All the ratios of a comparison at once, by Holm's method.
+
+    Each may have moved by up to its excuse, a signed logarithm, for reasons that are no change.
+    """
+    known = [position for position, ratio in enumerate(ratios) if ratio.margin is not None]
+    margins_off = np.array(
+        [_unexcused(ratios[i].log, excuses[i]) / (ratios[i].margin or _LEAST_MARGIN) for i in known]
+    )
+    chances = 2 * stdtr(_DEGREES, -margins_off * stdtrit(_DEGREES, 0.975))
+    real = set()
+    for rank, position in enumerate(np.argsort(chances)):
+        if chances[position] > FALSE_ALARMS / (len(known) - rank):
+            break
+        real.add(known[position])
+    return [_change(ratio, position in real, threshold) for position, ratio in enumerate(ratios)]
+
+
+def _unexcused(log: float, excuse: float) -> float:
+    return max(abs(log) - abs(excuse), 0.0) if log * excuse > 0 else abs(log)
+
+
+def _change(ratio: Estimate, is_real: bool, threshold: float) -> RelativeChange:
+    change, outcome = ratio.value - 1, Direction.SAME
+    if abs(change) > threshold + _LEAST_MARGIN:
+        if ratio.margin is None:
+            outcome = Direction.UNKNOWN
+        elif is_real:
+            outcome = Direction.WORSE if change > 0 else Direction.BETTER
+    return RelativeChange(
+        change, ratio.low and ratio.low - 1, ratio.high and ratio.high - 1, outcome
+    )

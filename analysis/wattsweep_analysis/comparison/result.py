@@ -22,7 +22,7 @@ class Criteria:
             raise InputError(f"--fail-on cannot be {typed!r}.", "Give energy, time or energy,time.")
 
 
-class Outcome(StrEnum):
+class Direction(StrEnum):
     WORSE = "worse"
     BETTER = "better"
     SAME = "same"  # inside the noise, or below the threshold
@@ -36,20 +36,20 @@ class Conclusion(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class RelativeChange:
     """B against A, as a fraction of A. `low` and `high` bound it at 95%, taken alone."""
 
     change: float
     low: float | None
     high: float | None
-    outcome: Outcome  # allows for the number of comparisons
+    outcome: Direction  # allows for the number of comparisons
 
 
 @dataclass(frozen=True, kw_only=True)
 class SettingChange:
     setting: Setting
-    energy: Change | None
-    time: Change
+    energy: RelativeChange | None
+    time: RelativeChange
     energy_j: tuple[float | None, float | None]  # as measured in A and in B
     time_s: tuple[float | None, float | None]
     flags: tuple[Flag, ...]  # of either run
@@ -61,8 +61,8 @@ class WorkloadChange:
 
     workload: str
     gpu_model: str | None
-    energy: Change | None
-    time: Change
+    energy: RelativeChange | None
+    time: RelativeChange
     least_energy: tuple[Setting | None, Setting | None]  # the recommendation of A and of B
     settings: tuple[SettingChange, ...]
 

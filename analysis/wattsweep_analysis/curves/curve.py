@@ -1,13 +1,21 @@
 """How one workload's time and energy change with the setting, on one GPU model."""
 
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from wattsweep_analysis.curves.estimate import Estimate
-from wattsweep_analysis.curves.trials import Trial
+from wattsweep_analysis.curves.estimate import Estimate, pool
+from wattsweep_analysis.curves.ratios import TrialValue, ratios_to_default
+from wattsweep_analysis.curves.trials import Trial, mean_of, trials_of
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.pareto import pareto_front
-from wattsweep_core.flags import Flag
+from wattsweep_core.errors import InputError
+from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.gpu import Source
+from wattsweep_core.point import Point
+from wattsweep_core.quantities import parse_clock_mhz, parse_power_w
 from wattsweep_core.setting import AS_FOUND, Knob, Setting
 
 
@@ -58,7 +66,7 @@ class Curve:
 
     @property
     def varied_knobs(self) -> tuple[Knob, ...]:
-        """The knobs that were swept. The GPU as found is no value of any."""
+        """The knobs that were swept. A knob that is left alone has no value."""
         settings = [point.setting for point in self.points if point.setting.knobs]
         varied = tuple(knob for knob in Knob if len({s.get(knob) for s in settings}) > 1)
         return varied or (settings[0].knobs if settings and len(self.points) > 1 else ())
@@ -76,3 +84,151 @@ class Curve:
         """The Pareto front, from the fastest point to the most frugal."""
         with_energy = [point for point in self.points if point.energy_j]
         return pareto_front(with_energy, lambda point: (point.time_s, point.energy_j or 0.0))
+
+
+def build_curves(points: Iterable[Point], baseline: Setting | None = None) -> list[Curve]:
+    """One curve for each workload and GPU model, sorted by name."""
+    return [curve_of(trials, baseline) for trials in split_by_curve(trials_of(points))]
+
+
+def split_by_curve(trials: Iterable[Trial]) -> list[list[Trial]]:
+    """Trials of different sources, job sizes or units of work never share a curve."""
+    by_workload = grouped(trials, lambda trial: (trial.rows[0].workload, trial.gpu_model))
+    split: list[list[Trial]] = []
+    for _, own in sorted(by_workload.items(), key=lambda item: _natural_order(*item[0])):
+        usable = [trial for trial in own if trial.usable]
+        kinds = grouped(usable, lambda t: (t.rows[0].source, len(t.rows), t.rows[0].per))
+        # A failed trial may not know its kind.
+        unusable = [trial for trial in own if not trial.usable]
+        split += [alike + unusable for alike in kinds.values()] or [unusable]
+    return split
+
+
+def _natural_order(workload: str, gpu_model: str | None) -> tuple[str, str]:
+    """Batch 8 comes before batch 32."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), workload.lower()), gpu_model or ""
+
+
+def curve_of(trials: Sequence[Trial], baseline: Setting | None = None) -> Curve:
+    """The curve of trials that belong together, as `split_by_curve` gives them."""
+    usable = [trial for trial in trials if trial.usable]
+    first = (usable or trials)[0]
+    rows = [row for trial in usable or trials for row in trial.rows]
+    curve = Curve(
+        workload=first.rows[0].workload,
+        gpu_model=first.gpu_model,
+        source=first.rows[0].source,
+        gpus_per_job=len(first.rows),
+        gpu_uuids=tuple(sorted({row.gpu_uuid for row in rows if row.gpu_uuid})),
+        nodes=tuple(sorted({row.node for row in rows if row.node})),
+        per=first.rows[0].per,
+    )
+    if not usable:
+        return replace(curve, problem=f"No trial is usable ({_faults(trials)}).{_advice(trials)}")
+    default = default_setting(trials, baseline)
+    if default is None:
+        return replace(curve, problem=f"The baseline ({baseline}) has no usable trial.")
+    if all(trial.setting != default for trial in usable):
+        faults = _faults([trial for trial in trials if trial.setting == default])
+        problem = f"The default has no usable trial ({faults}); name another with --baseline."
+        return replace(curve, problem=problem)
+    notes = tuple(_notes(trials, default, named=baseline is not None))
+    return replace(curve, points=tuple(_points(usable, default)), notes=notes)
+
+
+def _faults(trials: Sequence[Trial]) -> str:
+    counts = Counter(trial.fault for trial in trials if not trial.usable)
+    return ", ".join(f"{count} {fault}" for fault, count in counts.most_common())
+
+
+def _advice(trials: Sequence[Trial]) -> str:
+    flags = sorted({flag for trial in trials for flag in trial.flags & DISQUALIFYING})
+    return "".join(f" {flag.meaning} {flag.next_step}" for flag in flags)
+
+
+def _notes(trials: Sequence[Trial], default: Setting, *, named: bool) -> Iterator[str]:
+    if faults := _faults(trials):
+        yield f"Trials left out: {faults}.{_advice(trials)}"
+    if not named and default.knobs and not any(trial.is_default for trial in trials):
+        yield "No row is marked as the default, so the highest setting stands in (--baseline)."
+    usable = [trial for trial in trials if trial.usable]
+    if {t.group for t in usable} - {t.group for t in usable if t.setting == default}:
+        yield (
+            "Some GPUs have no default of their own, so differences between boards "
+            "may pass for effects of the setting."
+        )
+
+
+def _values(trials: Sequence[Trial], read: Callable[[Trial], Estimate | None]) -> list[TrialValue]:
+    return [TrialValue(t.setting, t.group, t.started_s, own) for t in trials if (own := read(t))]
+
+
+def _at_default(values: Sequence[TrialValue], default: Setting) -> float:
+    return pool([value.estimate for value in values if value.setting == default]).value
+
+
+def _points(usable: Sequence[Trial], default: Setting) -> Iterator[CurvePoint]:
+    times = _values(usable, lambda trial: trial.time_s)
+    energies = _values(usable, lambda trial: trial.energy_j)
+    time_ratios = ratios_to_default(times, default)
+    energy_ratios = ratios_to_default(energies, default)
+    default_time_s = _at_default(times, default)
+    default_energy_j = _at_default(energies, default) if energy_ratios else 0.0
+    by_setting = grouped(usable, lambda trial: trial.setting)
+    for setting in sorted(by_setting, key=lambda setting: setting.height):
+        own, energy_ratio = by_setting[setting], energy_ratios.get(setting)
+        time_s = default_time_s * time_ratios[setting].value
+        energy_j = default_energy_j * energy_ratio.value if energy_ratio else None
+        power_w = energy_j / time_s if energy_j else None
+        yield CurvePoint(
+            setting=setting,
+            is_default=setting == default,
+            time_ratio=time_ratios[setting],
+            energy_ratio=energy_ratio,
+            time_s=time_s,
+            energy_j=energy_j,
+            power_w=power_w,
+            gpu_power_w=power_w * fmean(t.busiest_share for t in own) if power_w else None,
+            achieved_core_mhz=mean_of(own, "achieved_core_mhz"),
+            achieved_mem_mhz=mean_of(own, "achieved_mem_mhz"),
+            enforced_power_limit_w=mean_of(own, "enforced_power_limit_w"),
+            flags=tuple(sorted({flag for trial in own for flag in trial.flags})),
+            trials=len(own),
+            repeats=tuple(own),
+        )
+
+
+_EXAMPLES = "Write it like 1312, core=1800,mem=4500 or power=250."
+
+
+def parse_baseline(text: str) -> Setting:
+    """A bare number is a core clock, unless its unit is watts."""
+    values: dict[str, str] = {}
+    for part in text.split(","):
+        name, _, value = (word.strip() for word in part.rpartition("="))
+        name = name.lower() or ("power" if value.lower().endswith("w") else "core")
+        if name not in ("core", "mem", "power") or name in values or not value[:1].isdigit():
+            raise InputError(f"--baseline cannot be {text!r}.", _EXAMPLES)
+        values[name] = value
+    core_mhz, mem_mhz = (
+        round(parse_clock_mhz(values[name], "--baseline")) if name in values else None
+        for name in ("core", "mem")
+    )
+    power_w = parse_power_w(values["power"], "--baseline") if "power" in values else None
+    return Setting(core_mhz, mem_mhz, power_w)
+
+
+def default_setting(trials: Sequence[Trial], baseline: Setting | None) -> Setting | None:
+    """The named baseline, else the marked default, else the highest setting with a usable trial.
+
+    A baseline may leave knobs out; the highest setting that agrees with it is taken.
+    """
+    usable = {trial.setting for trial in trials if trial.usable}
+    if baseline is None:
+        # A marked default that failed is still the default: no other setting may pose as it.
+        settings = {trial.setting for trial in trials if trial.is_default} or usable
+    elif baseline == AS_FOUND:
+        settings = usable & {AS_FOUND}
+    else:
+        settings = {s for s in usable if all(s.get(k) == baseline.get(k) for k in baseline.knobs)}
+    return max(settings, key=lambda setting: setting.height, default=None)

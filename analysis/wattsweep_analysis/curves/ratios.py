@@ -8,21 +8,20 @@ from statistics import linear_regression
 from typing import NamedTuple
 
 from wattsweep_analysis.curves.estimate import Estimate, in_quadrature, pool, unexplained_margin
+from wattsweep_analysis.grouping import grouped
 from wattsweep_core.setting import Setting
 
 
-class Sample(NamedTuple):
+class TrialValue(NamedTuple):
     setting: Setting
     group: Hashable  # the GPUs of the job
     started_s: float | None
     estimate: Estimate
 
 
-def ratios_to_default(samples: Sequence[Sample], default: Setting) -> dict[Setting, Estimate]:
+def ratios_to_default(values: Sequence[TrialValue], default: Setting) -> dict[Setting, Estimate]:
     """Boards differ by more than neighbouring clocks do, so each is compared with itself."""
-    repeats: dict[tuple[Setting, Hashable], list[Sample]] = defaultdict(list)
-    for sample in samples:
-        repeats[sample.setting, sample.group].append(sample)
+    repeats = grouped(values, lambda value: (value.setting, value.group))
     defaults = {group: own for (setting, group), own in repeats.items() if setting == default}
     if not defaults:
         return {}
@@ -35,9 +34,9 @@ def ratios_to_default(samples: Sequence[Sample], default: Setting) -> dict[Setti
     for (setting, group), own in repeats.items():
         if setting == default:
             continue
-        measured = pool([sample.estimate.widened(scatter) for sample in own])
+        measured = pool([value.estimate.widened(scatter) for value in own])
         if group in defaults:
-            by_group[setting].append(measured.over(_reference(defaults[group], own, scatter)))
+            by_group[setting].append(measured.over(_default_then(defaults[group], own, scatter)))
         else:
             borrowed[setting].append(measured.over(_any_board(list(defaults.values()), scatter)))
     # Another board's default is the last resort.
@@ -47,17 +46,17 @@ def ratios_to_default(samples: Sequence[Sample], default: Setting) -> dict[Setti
     return {**pooled, default: Estimate(1.0)}
 
 
-def _estimates(samples: Sequence[Sample]) -> list[Estimate]:
-    return [sample.estimate for sample in samples]
+def _estimates(values: Sequence[TrialValue]) -> list[Estimate]:
+    return [value.estimate for value in values]
 
 
-def _timeline(samples: Sequence[Sample]) -> list[tuple[float, Estimate]]:
-    """The samples in order of time; empty unless each has a time of its own."""
-    by_time = {s.started_s: s.estimate for s in samples if s.started_s is not None}
-    return sorted(by_time.items()) if len(by_time) == len(samples) else []
+def _timeline(values: Sequence[TrialValue]) -> list[tuple[float, Estimate]]:
+    """The values in order of time; empty unless each has a time of its own."""
+    by_time = {s.started_s: s.estimate for s in values if s.started_s is not None}
+    return sorted(by_time.items()) if len(by_time) == len(values) else []
 
 
-def _without_trend(defaults: Sequence[Sample]) -> list[Estimate]:
+def _without_trend(defaults: Sequence[TrialValue]) -> list[Estimate]:
     """Steady drift is followed by interpolation, so it is not noise."""
     timeline = _timeline(defaults)
     if len(timeline) < 3 or not _drifts(timeline):
@@ -88,14 +87,14 @@ def _drifts(timeline: Sequence[tuple[float, Estimate]]) -> bool:
     return sum(map(abs, steps)) < 1.2 * abs(change)
 
 
-def _reference(
-    defaults: Sequence[Sample], measured: Sequence[Sample], scatter: float | None
+def _default_then(
+    defaults: Sequence[TrialValue], measured: Sequence[TrialValue], scatter: float | None
 ) -> Estimate:
-    """The default as it stood when the samples were measured."""
+    """The default as it stood when the values were measured."""
     timeline = _timeline(defaults)
-    times_s = [sample.started_s for sample in measured if sample.started_s is not None]
+    times_s = [value.started_s for value in measured if value.started_s is not None]
     if not times_s or not _drifts(timeline):
-        return pool([sample.estimate.widened(scatter) for sample in defaults])
+        return pool([value.estimate.widened(scatter) for value in defaults])
     weights = [0.0] * len(timeline)
     for time_s in times_s:
         after = min(max(sum(at_s <= time_s for at_s, _ in timeline), 1), len(timeline) - 1)
@@ -110,7 +109,7 @@ def _reference(
     )
 
 
-def _any_board(defaults: Sequence[Sequence[Sample]], scatter: float | None) -> Estimate:
+def _any_board(defaults: Sequence[Sequence[TrialValue]], scatter: float | None) -> Estimate:
     """The default of a board that never measured its own: as uncertain as boards differ."""
-    boards = [pool([sample.estimate.widened(scatter) for sample in own]) for own in defaults]
+    boards = [pool([value.estimate.widened(scatter) for value in own]) for own in defaults]
     return pool(boards).widened(unexplained_margin([boards]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wattsweep_analysis.models.crossbench.model import OneClock
+from wattsweep_analysis.models.crossbench import OneClock
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.predictor import Predictor
 from wattsweep_analysis.models.signals import counted_time_s

@@ -4,14 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
+from wattsweep_analysis.models import crossbench
 from wattsweep_analysis.models.analytical import model as analytical
 from wattsweep_analysis.models.analytical.constants import Constants
 from wattsweep_analysis.models.counters import COUNTER_FEATURES, missing_counters
-from wattsweep_analysis.models.crossbench import model as crossbench
-from wattsweep_analysis.models.median import MedianCurve
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.onerun import model as onerun
-from wattsweep_analysis.models.predictor import Candidates
+from wattsweep_analysis.models.predictor import Candidates, MedianCurve
 from wattsweep_analysis.models.signals import SIGNAL_FEATURES
 from wattsweep_analysis.models.static import model as static
 from wattsweep_analysis.models.static.features import STATIC_FEATURES

@@ -1,4 +1,4 @@
-"""Library learners, kept as plain arrays once fitted, so that a model file needs no pickle."""
+"""Regression methods, kept as plain arrays once fitted, so that a model file needs no pickle."""
 
 import json
 from typing import Literal
@@ -122,3 +122,25 @@ def log_of_ratios(predicted: Floats, workloads: int) -> Floats:
     """A learner of plain ratios may overshoot below zero, which no time or energy does."""
     logarithms: Floats = np.log(np.maximum(predicted, 0.01)).reshape(workloads, -1)
     return logarithms
+
+
+# Residuals well beyond this count by their size, and no longer by its square.
+_SMALL_RESIDUAL = 0.02
+_ROUNDS = 8
+
+
+def robust_ridge(design: Floats, targets: Floats, penalties: Floats) -> Floats:
+    """Ridge regression with a pseudo-Huber loss, by iteratively reweighted least squares.
+
+    It solves a stack of problems at once: (problems, rows, terms) against (problems, rows).
+    Rows whose target is NaN are left out.
+    """
+    known = np.isfinite(targets)
+    targets = np.nan_to_num(targets)[..., None]
+    weights = known.astype(np.float64)
+    for _ in range(_ROUNDS):
+        weighted = (design * weights[..., None]).swapaxes(-1, -2)
+        solution = np.linalg.solve(weighted @ design + np.diag(penalties), weighted @ targets)
+        residuals = (design @ solution - targets)[..., 0]
+        weights = known / np.hypot(1, residuals / _SMALL_RESIDUAL)
+    return solution[..., 0].astype(np.float64)

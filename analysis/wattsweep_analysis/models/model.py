@@ -1,24 +1,25 @@
-"""A fitted model: its predictor, its intervals and the curves that it learned from."""
+"""A fitted model, and the grouped cross-validation that chooses it and sizes its intervals."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, cast
 
 import numpy as np
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
-from wattsweep_analysis.models import anchoring, intervals
+from wattsweep_analysis.models import anchoring
 from wattsweep_analysis.models.analytical.model import Analytical
-from wattsweep_analysis.models.crossbench.model import OneClock, Scaling
-from wattsweep_analysis.models.folds import splits
+from wattsweep_analysis.models.crossbench import OneClock, Scaling
 from wattsweep_analysis.models.kinds import Kind, Recipe
-from wattsweep_analysis.models.median import MedianCurve
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.onerun.model import OneRun
-from wattsweep_analysis.models.predictor import Predictor
+from wattsweep_analysis.models.predictor import MedianCurve, Predictor
 from wattsweep_analysis.models.static.model import Neighbours, Published
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
+from wattsweep_core.setting import Knob
 
 Form = OneRun | Analytical | Scaling | OneClock | Published | Neighbours | MedianCurve
 
@@ -29,7 +30,7 @@ class Model(Stored):
     kind: Kind
     variant: str  # the candidate that cross-validation chose
     predictor: Annotated[Form, Field(discriminator="form")]
-    half_widths: Array  # as intervals.half_widths gives them
+    half_widths: Array  # as half_widths gives them
     # In percent, on training workloads while they were held out.
     time_mape: float | None
     power_mape: float | None
@@ -39,7 +40,7 @@ class Model(Stored):
         return anchoring.forecast(self.predictor, self.training, observations)
 
     def half_widths_for(self, seen: Observation) -> Floats:
-        """A measurement that is not at the reference carries that setting's doubt everywhere."""
+        """A measurement that is not at the reference carries that setting's error everywhere."""
         if isinstance(self.predictor, OneClock):
             return self.half_widths
         anchor = anchoring.anchor_of(self.training, seen)
@@ -68,7 +69,7 @@ def _fit(recipe: Recipe, training: Sweeps) -> Model:
         kind=recipe.kind,
         variant=variant,
         predictor=cast(Form, candidates[variant](training)),
-        half_widths=intervals.half_widths(training, errors[variant]),
+        half_widths=half_widths(training, errors[variant]),
         time_mape=mape(errors[variant].log_time),
         power_mape=mape(errors[variant].log_power),
         training=training,
@@ -93,3 +94,89 @@ def held_out_errors(
         part[:, :, columns] = anchoring.log_errors(training, held_out, predicted)
         parts.append(part)
     return Ratios(*np.concatenate(parts, axis=1))
+
+
+# What follows is an input or a parameter: "gemm:n=8192", "cachebench/input003".
+_VARIANT = re.compile(r"[:/].*", re.S)
+
+
+def applications(sweeps: Sweeps) -> list[list[int]]:
+    """The rows of each application: its variants would give a held-out workload away.
+
+    They are in order of time, so that neither names nor the order of rows decide the folds.
+    """
+    rows_of = defaultdict(list)
+    for row, seen in enumerate(sweeps.observations):
+        rows_of[_VARIANT.sub("", seen.workload) or seen.workload].append(row)
+    groups = list(rows_of.values())
+    if len(groups) == 1:
+        groups = [[row] for row in groups[0]]
+    return sorted(groups, key=lambda rows: min(sweeps.observations[r].time_s or 0 for r in rows))
+
+
+def splits(sweeps: Sweeps, most: int) -> Iterator[tuple[Sweeps, Sweeps]]:
+    """Training and held-out workloads, for up to `most` folds. None with only one workload."""
+    groups = applications(sweeps)
+    folds = min(most, len(groups))
+    for fold in range(folds if folds > 1 else 0):
+        held_out = {row for group in groups[fold::folds] for row in group}
+        rest = [row for row in range(len(sweeps.observations)) if row not in held_out]
+        yield sweeps.take(rest), sweeps.take(sorted(held_out))
+
+
+LEVEL = 0.95
+_FEWEST_WORKLOADS = 5
+# Noise in the measurement counts like a setting this far from the reference.
+_NOISE_DEPTH = 0.03
+# The trend over settings counts like this many workloads at each of them.
+_TREND_WEIGHT = 5
+
+
+def half_widths(training: Sweeps, errors: Ratios) -> Floats:
+    """95% intervals by conformal prediction, from the errors on held-out training workloads.
+
+    They are of the logarithms of time, power and energy, by setting; NaN if too little is known.
+    """
+    depths = _NOISE_DEPTH + sum(np.abs(training.depths(knob)) for knob in Knob)
+    quantities = (errors.log_time, errors.log_power, errors.log_energy)
+    return np.array([_half_widths(np.abs(sizes), np.asarray(depths)) for sizes in quantities])
+
+
+def _half_widths(sizes: Floats, depths: Floats) -> Floats:
+    """Each setting's typical error, times the multiple of it that 95% of all errors stay within."""
+    known = np.isfinite(sizes)
+    workloads = int(known.any(axis=1).sum())
+    if workloads < _FEWEST_WORKLOADS:
+        return np.full(len(depths), np.nan)
+    trend = depths * np.nansum(sizes) / (known * depths).sum()
+    typical = (np.nansum(sizes, axis=0) + _TREND_WEIGHT * trend) / (
+        known.sum(axis=0) + _TREND_WEIGHT
+    )
+    # One workload's errors go together, so the allowance for a small sample counts workloads.
+    level = min(1.0, LEVEL * (workloads + 1) / workloads)
+    widths: Floats = typical * np.nanquantile(sizes / np.maximum(typical, 1e-12), level)
+    return widths
+
+
+class Refitter:
+    """Fits a onerun model again without the signals that an input lacks.
+
+    Guessing them instead would give the narrow intervals of a model that knows more than it does.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._whole = model
+        self._fitted: dict[tuple[str, ...], Model] = {(): model}
+
+    def lacking(self, seen: Observation) -> tuple[str, ...]:
+        if not isinstance(self._whole.predictor, OneRun):
+            return ()
+        gauge = self._whole.predictor.gauge
+        return tuple(sorted(gauge.full_scale.keys() - gauge.read(seen).keys()))
+
+    def model_for(self, seen: Observation) -> Model:
+        lacking = self.lacking(seen)
+        if lacking not in self._fitted:
+            recipe = Recipe(self._whole.kind, without_signals=lacking)
+            self._fitted[lacking] = fit(recipe, self._whole.training)
+        return self._fitted[lacking]

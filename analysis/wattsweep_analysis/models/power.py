@@ -7,7 +7,7 @@ workload draws, and from how much of that goes to DRAM and to issuing instructio
 
 import numpy as np
 
-from wattsweep_analysis.models.ridge import robust_ridge
+from wattsweep_analysis.models.learners import robust_ridge
 from wattsweep_analysis.models.signals import dram_load
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 

@@ -20,7 +20,7 @@ def load_prior(
 ) -> Callable[[Sequence[Point]], Mapping[Setting, tuple[float, float]]]:
     """From the default's points to (time, power) at each trained setting, as ratios to them.
 
-    A model that cannot serve is refused now, before anything is measured. Later doubts, such as
+    A model that cannot serve is refused now, before anything is measured. Later warnings, such as
     another GPU, go to `warn`; where nothing can be predicted, the answer is empty.
     """
     model = read_model(path)
@@ -53,7 +53,7 @@ def load_prior(
 
 
 def _spellings(setting: Setting, reference: Setting) -> set[Setting]:
-    """A table names knobs that it never moved, which a search leaves as found."""
+    """A table names knobs that it never moved, which a search leaves alone."""
     spellings = {setting}
     for knob in Knob:
         if setting.get(knob) == reference.get(knob):

@@ -71,14 +71,14 @@ def signals_of(seen: Observation) -> dict[str, float]:
     return signals
 
 
-class Gauge(Stored):
+class LoadScale(Stored):
     """Turns signals into loads, on which 1 is a full unit or the busiest training workload."""
 
     full_scale: dict[str, float]
     typical: dict[str, float]  # the median load, which fills gaps
 
     @classmethod
-    def fit(cls, training: Sequence[Observation], without: Collection[str] = ()) -> "Gauge":
+    def fit(cls, training: Sequence[Observation], without: Collection[str] = ()) -> "LoadScale":
         """It keeps the signals that at least half of the workloads have."""
         rows = [signals_of(seen) for seen in training]
         full_scale, typical = {}, {}

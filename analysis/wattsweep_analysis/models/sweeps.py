@@ -97,7 +97,7 @@ class Sweeps(Stored):
     def levels(self, knob: Knob) -> Floats:
         """The knob's value at each setting, or NaN where nothing tells it.
 
-        A knob left as found counts as the highest value set, or as the core clock achieved.
+        A knob that is left alone counts as the highest value set, or as the core clock achieved.
         """
         values = [setting.get(knob) for setting in self.settings]
         found = max(filter(None, values), default=math.nan)

@@ -1,9 +1,10 @@
 """What a profiler says about one kernel."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
+
+from wattsweep_analysis.grouping import grouped
 
 THREADS_PER_WARP = 32
 
@@ -30,9 +31,7 @@ def warps_launched(blocks: float | None, threads_per_block: float | None) -> flo
 
 def merge_launches(launches: Iterable[KernelProfile]) -> list[KernelProfile]:
     """One profile for each kernel and GPU model, in order of first launch."""
-    groups = defaultdict(list)
-    for launch in launches:
-        groups[launch.kernel, launch.device].append(launch)
+    groups = grouped(launches, lambda launch: (launch.kernel, launch.device))
     return [group[0] if len(group) == 1 else _merged(group) for group in groups.values()]
 
 

@@ -79,7 +79,7 @@ def read_metric_rows(sheet: Sheet) -> list[KernelProfile]:
             if name and value is not None:
                 # Labels are reused, unlike names: Memory Throughput is a percentage and a rate.
                 if "__" not in name and (uses := label_uses[name]):
-                    name = f"{sections[row]}: {name}" + f" ({uses})" * (uses > 1)
+                    name = f"{sections[row]}: {name}" + (f" ({uses})" if uses > 1 else "")
                 label_uses[names[row]] += 1
                 cells.add_metric(metrics, name, value, row)
         device = next((shown[row] for row in rows if names[row] == _DEVICE_NAME), "")

@@ -8,8 +8,7 @@ from pathlib import Path
 from wattsweep_analysis.profiles import ncu, nvprof
 from wattsweep_analysis.profiles.kernel import KernelProfile, merge_launches
 from wattsweep_analysis.tables.delimited import split_text
-from wattsweep_analysis.tables.limits import MAX_BYTES, MAX_COLUMNS
-from wattsweep_analysis.tables.sheet import Sheet
+from wattsweep_analysis.tables.sheet import MAX_BYTES, MAX_COLUMNS, Sheet
 from wattsweep_analysis.tables.text import read_text
 from wattsweep_analysis.tables.units import key_of
 from wattsweep_core.errors import InputError

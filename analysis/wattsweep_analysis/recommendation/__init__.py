@@ -2,12 +2,13 @@
 
 from wattsweep_analysis.recommendation.answer import recommend
 from wattsweep_analysis.recommendation.result import (
+    Assumptions,
     Caution,
     Recommendation,
     Recommendations,
     Verdict,
+    YearlySaving,
 )
-from wattsweep_analysis.recommendation.yearly import Assumptions, YearlySaving
 
 __all__ = [
     "Assumptions",

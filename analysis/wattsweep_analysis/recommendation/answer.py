@@ -6,14 +6,16 @@ from statistics import fmean
 
 from wattsweep_analysis.curves import Curve, Trial, curve_of, split_by_curve, trials_of
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.recommendation.choice import Choice, choose, ranked_options
+from wattsweep_analysis.recommendation.choice import Decision, choose, ranked_options
 from wattsweep_analysis.recommendation.result import (
+    Assumptions,
     Caution,
+    JobSaving,
     Recommendation,
     Recommendations,
     Verdict,
+    yearly_saving,
 )
-from wattsweep_analysis.recommendation.yearly import Assumptions, JobSaving, yearly_saving
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import Setting
@@ -112,7 +114,7 @@ def _untried_better(trials: Sequence[Trial], default: Setting, goal: Goal) -> It
         )
 
 
-def _recommendation(curve: Curve, choice: Choice) -> Recommendation:
+def _recommendation(curve: Curve, choice: Decision) -> Recommendation:
     answer = Recommendation(
         workload=curve.workload,
         verdict=choice.verdict,

@@ -21,12 +21,12 @@ class Option(NamedTuple):
     allowed: bool
 
     def beats_the_noise(self, rivals: int) -> bool:
-        """Among many settings one will look good by luck, so the bar rises with their number."""
+        """With Bonferroni's correction, since among many settings one looks good by luck."""
         z = max(Z_95, NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(rivals, 1)))
         return self.cost_ratio.log + (self.cost_ratio.margin or 0.0) * z / Z_95 < 0
 
 
-class Choice(NamedTuple):
+class Decision(NamedTuple):
     verdict: Verdict
     reason: str
     option: Option | None = None  # only when the verdict is to change
@@ -72,27 +72,29 @@ def _energy_and_cost(
     return energy, Estimate(energy.value * time.value**exponent, margin)
 
 
-def choose(curve: Curve, goal: Goal) -> Choice:
+def choose(curve: Curve, goal: Goal) -> Decision:
     if curve.problem:
-        return Choice(Verdict.NO_DATA, curve.problem)
+        return Decision(Verdict.NO_DATA, curve.problem)
     options = ranked_options(curve, goal)
     if not options:
-        return Choice(Verdict.NO_DATA, "There is no power or energy reading for the default.")
+        return Decision(Verdict.NO_DATA, "There is no power or energy reading for the default.")
     default = next(option for option in options if option.point.is_default)
     for limit in goal.all_limits:
         if default.point.value(limit.quantity) is None:
-            return Choice(Verdict.NO_DATA, f"There is no {limit.quantity} reading for the default.")
+            return Decision(
+                Verdict.NO_DATA, f"There is no {limit.quantity} reading for the default."
+            )
     allowed = [option for option in options if option.allowed]
     best = f"The least {goal.objective.noun}" + (f" within {goal.limits}." if goal.limits else ".")
     if not allowed:
-        return Choice(Verdict.LIMITS_UNMET, f"No measured setting stays within {goal.limits}.")
+        return Decision(Verdict.LIMITS_UNMET, f"No measured setting stays within {goal.limits}.")
     if broken := _broken(goal.all_limits, default.point, default.point):
         value = number(default.point.value(broken[0].quantity))
         over = f"The default, at {value}, is over the ceiling of {broken[0]}."
-        return Choice(Verdict.CHANGE, f"{best} {over}", allowed[0])
+        return Decision(Verdict.CHANGE, f"{best} {over}", allowed[0])
     if winner := next((o for o in allowed if o.beats_the_noise(len(allowed) - 1)), None):
-        return Choice(Verdict.CHANGE, best, winner)
-    return Choice(Verdict.KEEP_DEFAULT, _why_keep(options, allowed[0], goal))
+        return Decision(Verdict.CHANGE, best, winner)
+    return Decision(Verdict.KEEP_DEFAULT, _why_keep(options, allowed[0], goal))
 
 
 def _why_keep(options: list[Option], best_allowed: Option, goal: Goal) -> str:

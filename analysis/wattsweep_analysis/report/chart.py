@@ -69,7 +69,7 @@ class Frame:
 
     columns: dict[str, Column]
     names: Sequence[str] = ()  # one for each row, or none
-    doubts: dict[int, str] | None = None  # row -> why it is drawn as a warning
+    warnings: dict[int, str] | None = None  # row -> why it is drawn as a warning
     best: int | None = None
     default: int | None = None
 

@@ -10,19 +10,24 @@ from wattsweep_analysis.recommendation import Recommendations, Verdict
 from wattsweep_analysis.recommendation.emit import nvidia_smi_script
 from wattsweep_analysis.report import overview
 from wattsweep_analysis.report.chart import Chart, Floats, Frame, Listing
-from wattsweep_analysis.report.curve_charts import curve_charts
-from wattsweep_analysis.report.curve_frame import curve_frame
+from wattsweep_analysis.report.curve_charts import curve_charts, curve_frame
 from wattsweep_analysis.report.headline import (
     Headline,
     callout_of,
     overall_headline,
     workload_headline,
 )
+from wattsweep_analysis.report.issues import Issue, issues_of
 from wattsweep_analysis.report.method import method_of
 from wattsweep_analysis.report.networks import Networks, networks_of
 from wattsweep_analysis.report.spread import Spread, spread_of
-from wattsweep_analysis.report.traces import Key, Trace, read_readings, traces_of, trials_to_trace
-from wattsweep_analysis.report.troubles import Trouble, troubles_of
+from wattsweep_analysis.report.traces import (
+    Key,
+    PowerTrace,
+    read_readings,
+    traces_of,
+    trials_to_trace,
+)
 from wattsweep_analysis.report.wording import mark_of
 from wattsweep_core.point import Point
 from wattsweep_core.store.manifest import Manifest
@@ -43,14 +48,14 @@ class Subject:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workload:
+class WorkloadSection:
     name: str
     headline: Headline
     remarks: Sequence[str]
     script: str  # applies the setting
     frame: Frame | None
     charts: Sequence[Chart]
-    traces: Sequence[Trace]
+    traces: Sequence[PowerTrace]
     untraced: int  # trials whose trace the page has no room for
 
 
@@ -63,10 +68,10 @@ class Content:
     remarks: Sequence[str]
     overview: Listing
     overview_charts: Sequence[Chart]
-    workloads: Sequence[Workload]
+    workloads: Sequence[WorkloadSection]
     networks: Networks | None
     spread: Spread | None
-    troubles: Sequence[Trouble]
+    issues: Sequence[Issue]
     method: dict[str, str]
 
     @property
@@ -109,7 +114,7 @@ def build_content(subject: Subject) -> Content:
         workloads=workloads,
         networks=networks_of(result),
         spread=spread_of(subject.points),
-        troubles=troubles_of(trials),
+        issues=issues_of(trials),
         method=method_of(subject.manifest, subject.points, result),
     )
 
@@ -119,10 +124,10 @@ def _workload(
     trials: Sequence[Trial],
     traced: Sequence[Trial],
     readings: Mapping[Key, Floats],
-) -> Workload:
+) -> WorkloadSection:
     (answer,), (curve,), goal = alone.recommendations, alone.curves, alone.goal
     frame = curve_frame(curve, answer, trials, goal) if curve.points else None
-    return Workload(
+    return WorkloadSection(
         name=answer.workload,
         headline=workload_headline(answer, curve, trials, with_host=bool(goal.host_watts)),
         remarks=overview.remarks_of(answer),

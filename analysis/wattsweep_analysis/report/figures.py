@@ -22,7 +22,7 @@ from wattsweep_analysis.report.content import Content
 from wattsweep_analysis.report.page import GENERATOR
 from wattsweep_core.text import printable
 
-_BEST, _DOUBT, _INK, _GREY = "#008a5e", "#d55e00", "#1c2530", "#6b7685"
+_BEST, _WARNING, _INK, _GREY = "#008a5e", "#d55e00", "#1c2530", "#6b7685"
 _MOST_DOTS = 80
 _MOST_TICKS = 10
 _LOSS_TO_GAIN = LinearSegmentedColormap.from_list("", ["#d9964a", "#f3f4f2", "#2fb38b"])
@@ -97,7 +97,7 @@ def draw_figure(named: NamedChart, file_format: str, credit: str) -> bytes:
         title = ": ".join(filter(None, [chart.title, named.subject]))
         figure.suptitle(_folded(title, 64), x=0.017, ha="left", fontweight="bold", fontsize=10)
         if chart.mark:
-            axes.set_title(_folded(chart.mark, 90), loc="right", color=_DOUBT, fontsize=7.5)
+            axes.set_title(_folded(chart.mark, 90), loc="right", color=_WARNING, fontsize=7.5)
         if footer := " ".join(filter(None, [chart.caption, credit])):
             figure.supxlabel(_folded(footer, 110), x=0.017, ha="left", color=_GREY, fontsize=6.5)
         # Without a date, the same data gives the same bytes.
@@ -126,7 +126,7 @@ def _draw_roles(axes: Axes, chart: Chart, x: Floats, y: Floats) -> Keys:
     frame, drawn = chart.frame, {row for series in chart.series for row in series.rows}
     keys: Keys = []
     for label, rows, marker in (
-        ("flagged", list(frame.doubts or ()), {"marker": "x", "color": _DOUBT, "ms": 5}),
+        ("flagged", list(frame.warnings or ()), {"marker": "x", "color": _WARNING, "ms": 5}),
         ("default", [frame.default], {"marker": "D", "color": _INK, "ms": 4.5}),
         ("recommended", [frame.best], {"marker": "o", "color": _BEST, "ms": 8, "mec": "white"}),
     ):
@@ -226,5 +226,5 @@ def _draw_heat_map(axes: Axes, chart: Chart) -> Keys:
         for row, column in np.argwhere(np.isfinite(grid)):
             axes.text(column, row, f"{grid[row, column]:z.1f}", ha="center", va="center", size=7)
     # In the cell's corner, clear of its number.
-    corners: Floats = np.array([across + 0.34 * is_roomy, up + 0.28 * is_roomy], np.float64)
-    return _draw_roles(axes, chart, *corners)
+    right, above = (0.34, 0.28) if is_roomy else (0.0, 0.0)
+    return _draw_roles(axes, chart, across + right, up + above)

@@ -89,9 +89,9 @@ def workload_headline(
         return Headline(subject, "No recommendation", answer.reason)
     against = answer.default if answer.default and answer.default.knobs else "the default"
     if answer.verdict is Verdict.CHANGE:
-        again = ", measured again in turns with it" * answer.confirmed
+        again = ", measured again in turns with it" if answer.confirmed else ""
         tiles = [*_change_tiles(answer, with_host), *_efficiency(answer, trials)]
-        title = f"Use {answer.setting if answer.setting.knobs else 'the GPU as found'}"
+        title = f"Use {answer.setting if answer.setting.knobs else 'no lock or limit'}"
         explanation = f"{answer.reason} The figures are against {against}{again}."
         return Headline(subject, title, explanation, tiles)
     tiles = [*_default_tiles(curve, trials), *_efficiency(answer, trials)]
@@ -104,7 +104,7 @@ def workload_headline(
 
 def _change_tiles(answer: Recommendation, with_host: bool) -> Iterator[Tile]:
     yield Tile(
-        "Energy saved" + " with the host" * with_host,
+        "Energy saved with the host" if with_host else "Energy saved",
         percent(answer.energy_saving),
         _interval(percent_range(answer.energy_saving_low, answer.energy_saving_high)),
         (answer.energy_saving or 0.0) > 0,
@@ -142,5 +142,5 @@ def _efficiency(answer: Recommendation, trials: Sequence[Trial]) -> Iterator[Til
     if (work := work_of(trials)) and answer.energy_j and answer.default_energy_j:
         amount, unit = work
         before = f"from {number(amount / answer.default_energy_j)}"
-        changed = answer.verdict is Verdict.CHANGE
-        yield Tile(f"{unit} per joule", number(amount / answer.energy_j), before * changed)
+        detail = before if answer.verdict is Verdict.CHANGE else ""
+        yield Tile(f"{unit} per joule", number(amount / answer.energy_j), detail)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from wattsweep_analysis.recommendation import Recommendations
-from wattsweep_analysis.report.troubles import energy_source
+from wattsweep_analysis.report.issues import energy_source
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import counted
@@ -20,6 +20,10 @@ _ORDERS = {
     "tune": "Each setting chosen from the results before it; then any winner and the default "
     "measured again in turns.",
 }
+_INTERVALS = (
+    "95%, of each setting's ratio to the default on the same GPU. "
+    "Repeats that scatter by more than their own intervals widen them."
+)
 _MOST_NOTES = 20
 
 
@@ -27,20 +31,22 @@ def method_of(
     manifest: Manifest | None, points: Sequence[Point], result: Recommendations
 ) -> dict[str, str]:
     statuses = Counter(point.status.value for point in points)
+    has_intervals = any(p.time_ratio.margin is not None for c in result.curves for p in c.points)
     method = {
         "Data": f"{result.provenance[0].upper()}{result.provenance[1:]}.",
         "Points": ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()),
         "Hardware": "\n".join(_hardware(manifest, points)) or "The data does not say.",
         "Energy from": _energy_sources(points),
         "Goal": str(result.goal),
-        "Intervals": "95%, of each setting's ratio to the default on the same GPU. "
-        "Repeats that scatter by more than their own intervals widen them."
-        * any(point.time_ratio.margin is not None for c in result.curves for point in c.points),
+        "Intervals": _INTERVALS if has_intervals else "",
     }
     if manifest:
         started = f"{manifest.created_at:%Y-%m-%d %H:%M %Z}"
-        resumed = f", resumed {counted(manifest.resumes, 'time')}" * bool(manifest.resumes)
+        resumed = f", resumed {counted(manifest.resumes, 'time')}" if manifest.resumes else ""
         gpu_time_s = sum(point.gpu_time_s or 0.0 for point in points)
+        notes = list(manifest.notes)
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = ["The manifest has more."]
         method |= {
             "Run": f"wattsweep {manifest.kind}, {started}, {manifest.state}{resumed}",
             "Plan": _plan(manifest.plan),
@@ -48,8 +54,7 @@ def method_of(
             "Order": _ORDERS.get(manifest.kind, ""),
             "GPU time": f"{gpu_time_s / 60:,.1f} min" if gpu_time_s else "",
             "Software": ", ".join(f"{name} {v}" for name, v in manifest.versions.items()),
-            "Notes": "\n".join(manifest.notes[:_MOST_NOTES])
-            + "\nThe manifest has more." * (len(manifest.notes) > _MOST_NOTES),
+            "Notes": "\n".join(notes),
         }
     return {term: text for term, text in method.items() if text}
 
@@ -63,14 +68,14 @@ def _hardware(manifest: Manifest | None, points: Sequence[Point]) -> Iterator[st
             parts += [
                 f"driver {gpu.driver_version}" if gpu.driver_version else "",
                 f"power limit {gpu.found_power_limit_w:g} W" if gpu.found_power_limit_w else "",
-                "power of the whole module" * (gpu.power_scope == "module"),
+                "power of the whole module" if gpu.power_scope == "module" else "",
             ]
         if kind := ", ".join(filter(None, parts)):
             kinds.setdefault(kind, []).append((uuid, node))
     for kind, gpus in kinds.items():
         count = f"{len(gpus):,} x " if gpus[0][0] else ""
         nodes = some_of(sorted({node for _, node in gpus if node}))
-        yield f"{count}{kind}" + f", on {nodes}" * bool(nodes)
+        yield f"{count}{kind}, on {nodes}" if nodes else count + kind
 
 
 def _energy_sources(points: Sequence[Point]) -> str:

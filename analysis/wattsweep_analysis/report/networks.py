@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Column, Frame, Listing, Series
 from wattsweep_analysis.report.overview import setting_cell
 from wattsweep_analysis.report.wording import mark_of
-from wattsweep_analysis.studies import Figures, SavingRange, StudyRow, StudySummary, build_study
-from wattsweep_analysis.studies.build import grouped
+from wattsweep_analysis.studies import Figures, StudyRow, StudySummary, build_study
 from wattsweep_analysis.studies.configuration import recognise
+from wattsweep_analysis.studies.study import origin_of, summary_rows
 from wattsweep_core.quantities import number, percent, quantity
 
-_PHASES = {"train": "training", "infer": "inference"}
-_MOST_BATCHES = 8
 _MOST_ROWS = 500
 
 
@@ -42,24 +41,11 @@ def networks_of(result: Recommendations) -> Networks | None:
 
 
 def _title(summary: StudySummary) -> str:
-    phase = _PHASES.get(summary.phase or "", summary.phase)
-    return ", ".join(filter(None, ["Energy saved", phase, summary.gpu_model, summary.source.value]))
+    return f"Energy saved, {origin_of(summary.phase, summary.gpu_model, summary.source.value)}"
 
 
 def _summary(summary: StudySummary) -> Listing:
-    ranges: dict[str, SavingRange] = {}
-    groups = {"": summary.by_network, "batch ": summary.by_batch, "by ": summary.by_algorithm}
-    for prefix, own in groups.items():
-        if len(own) > 1 and (own is not summary.by_batch or len(own) <= _MOST_BATCHES):
-            ranges |= {prefix + name: savings for name, savings in own.items()}
-    rows = [
-        (name, str(r.workloads), r.least_saving, r.mean_saving, r.most_saving, r.mean_slowdown)
-        for name, r in [*ranges.items(), ("all", summary.overall)]
-    ]
-    cells = [(name, count, *map(percent, shares)) for name, count, *shares in rows]
-    if summary.paper_least_saving:
-        least, most = percent(summary.paper_least_saving), percent(summary.paper_most_saving)
-        cells.append(("the paper", "", least, "", most, ""))
+    cells = summary_rows(summary, missing="")
     headers = ("Group", "Workloads", "Least", "Mean", "Most", "Mean slowdown")
     return Listing({header: [row[i] for row in cells] for i, header in enumerate(headers)})
 
@@ -68,7 +54,7 @@ def _family(row: StudyRow) -> str:
     """Rows that differ in nothing but their batch."""
     of = row.configuration
     details = ", ".join(filter(None, [of.variant, of.algorithm]))
-    return of.network + f" ({details})" * bool(details)
+    return f"{of.network} ({details})" if details else of.network
 
 
 def _charts(rows: Sequence[StudyRow]) -> Iterator[Chart]:
@@ -90,10 +76,10 @@ def _charts(rows: Sequence[StudyRow]) -> Iterator[Chart]:
                 "slowdown": Column.of("Slowdown", "%", (a.slowdown for a in answers)).rescaled(100),
             },
         )
-        where = [_PHASES.get(phase or "", phase), gpu_model]
+        drawn = f"{len(longest)} of {len(lines)} lines are drawn."
         yield Chart(
             name="batches",
-            title=", ".join(filter(None, ["Saving by batch size", *where])),
+            title=", ".join(filter(None, ["Saving by batch size", origin_of(phase, gpu_model)])),
             frame=frame,
             x="batch",
             y="saving",
@@ -103,8 +89,7 @@ def _charts(rows: Sequence[StudyRow]) -> Iterator[Chart]:
                 for name in sorted(longest)
             ],
             mark=mark_of(answer.source for answer in answers),
-            caption=f"{len(longest)} of {len(lines)} lines are drawn."
-            * (len(lines) > len(longest)),
+            caption=drawn if len(lines) > len(longest) else "",
         )
 
 

@@ -1,17 +1,16 @@
 """All workloads side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from wattsweep_analysis.curves import Curve, Trial, work_of
+from wattsweep_analysis.grouping import each_remark_once
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
 from wattsweep_analysis.report.chart import Chart, Column, Frame, Listing, Series, Style
 from wattsweep_analysis.report.wording import hardware_of, mark_of, percent_range
 from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import number, percent, quantity
-from wattsweep_core.text import some_of
 
 _FEWEST_FOR_A_PLOT = 5
 _MOST_REMARKS = 8
@@ -92,21 +91,17 @@ def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
 
 
 def remarks_of(answer: Recommendation) -> list[str]:
-    cautions = [f"{caution.meaning} {caution.next_step}" for caution in answer.flags]
-    return [*cautions, *answer.notes]
+    return [*map(str, answer.flags), *answer.notes]
 
 
 def overall_remarks(result: Recommendations) -> Iterator[str]:
     """Each remark once, with the workloads that it is about."""
-    about: dict[str, list[str]] = defaultdict(list)
-    for answer in result.recommendations:
-        for remark in remarks_of(answer):
-            about[remark].append(answer.workload)
-    for remark, names in list(about.items())[:_MOST_REMARKS]:
-        is_general = len(names) == len(result.recommendations)
-        yield remark if is_general else f"{some_of(names)}: {remark}"
-    if len(about) > _MOST_REMARKS:
-        yield f"{len(about) - _MOST_REMARKS:,} more remarks stand with their workloads."
+    answers = result.recommendations
+    pairs = [(answer.workload, remark) for answer in answers for remark in remarks_of(answer)]
+    remarks = each_remark_once(pairs, len(answers))
+    yield from remarks[:_MOST_REMARKS]
+    if len(remarks) > _MOST_REMARKS:
+        yield f"{len(remarks) - _MOST_REMARKS:,} more remarks stand with their workloads."
     if Source.REPLAYED in result.sources:
         yield "A replay's intervals show the meter's error, not the noise of the original data."
     yield from result.notes

@@ -50,7 +50,7 @@ def spread_of(points: Sequence[Point]) -> Spread | None:
             "rank": Column.of("GPUs, in order of power", "", range(1, len(uuids) + 1)),
             **columns,
         },
-        doubts={row: "outlier" for row, uuid in enumerate(uuids) if uuid in odd},
+        warnings={row: "outlier" for row, uuid in enumerate(uuids) if uuid in odd},
     )
     charts = [
         Chart(

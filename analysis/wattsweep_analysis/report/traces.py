@@ -26,7 +26,7 @@ Key = tuple[str, str | None]  # trial and GPU
 
 
 @dataclass(frozen=True)
-class Trace:
+class PowerTrace:
     label: str
     setting: str  # as the curve's frame names it
     chart: Chart
@@ -77,7 +77,7 @@ def read_readings(samples: Iterable[pa.RecordBatch], trials: Iterable[Trial]) ->
     return {key: np.concatenate(arrays) for key, arrays in parts.items()}
 
 
-def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterator[Trace]:
+def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterator[PowerTrace]:
     for trial in sorted(trials, key=lambda trial: (trial.setting.height, trial.started_s or 0)):
         first = trial.rows[0]
         powers = {
@@ -111,15 +111,15 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
             setting,
             short_uuid(first.gpu_uuid) if alone else "",
             f"trial {first.trial_id}",
-            "confirmation" * trial.confirms,
+            "confirmation" if trial.confirms else "",
             ", ".join(sorted(trial.flags)) if trial.usable else f"left out: {trial.fault}",
         ]
-        yield Trace(" · ".join(filter(None, details)), setting, chart)
+        yield PowerTrace(" · ".join(filter(None, details)), setting, chart)
 
 
 def _guides(row: Point) -> Iterator[Guide]:
     if row.power_w:
-        source = " (energy counter)" * (Flag.SENSORS_DISAGREE in row.flags)
+        source = " (energy counter)" if Flag.SENSORS_DISAGREE in row.flags else ""
         yield Guide("y", row.power_w, f"reported{source}: {quantity(row.power_w, 'W')}")
 
 

@@ -1,4 +1,8 @@
-"""Finds the best setting in a handful of trials, by ask and tell. docs/tuning.md explains it."""
+"""Finds the best setting by Bayesian optimisation over a mixture of Gaussian processes.
+
+`prior` samples curves, `posterior` weighs them, `proposer` picks the next setting, and `tuning`
+decides when to stop and confirms the winner. docs/tuning.md explains it.
+"""
 
 from wattsweep_analysis.search.proposer import Prior
 from wattsweep_analysis.search.tuning import Request, StopReason, Tuning

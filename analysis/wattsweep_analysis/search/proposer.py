@@ -1,4 +1,4 @@
-"""Picks the setting that is expected to improve most on the best one measured."""
+"""The acquisition function: expected improvement, by Monte Carlo draws from the posterior."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,10 +9,9 @@ import numpy as np
 from wattsweep_analysis.curves import Curve, CurvePoint
 from wattsweep_analysis.curves.estimate import Z_95
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.search.belief import Belief, Measured
-from wattsweep_analysis.search.physics import imagine
-from wattsweep_analysis.search.space import Floats, Space
-from wattsweep_analysis.search.stride import lengthened
+from wattsweep_analysis.search.posterior import Evidence, Posterior
+from wattsweep_analysis.search.prior import sample_prior
+from wattsweep_analysis.search.space import Floats, SearchSpace
 from wattsweep_core.point import Point
 from wattsweep_core.setting import Setting
 
@@ -20,8 +19,8 @@ from wattsweep_core.setting import Setting
 Prediction = Mapping[Setting, tuple[float, float]]
 Prior = Callable[[Sequence[Point]], Prediction]
 
-_IMAGINED_CURVES = 2048
-_PREDICTION_ERROR = 0.15  # of the spread of the imagined curves
+_PRIOR_CURVES = 2048
+_PREDICTION_ERROR = 0.15  # of the spread of the prior curves
 _FAILURE_REACH = 0.15  # of a knob's span
 # A power limit is a coarser way to the clocks that a lock reaches, so it must promise much more.
 _LIMIT_DISCOUNT = 0.2
@@ -53,12 +52,12 @@ class Proposer:
     ) -> None:
         self._goal = goal
         self._default = default
-        self._space = Space.around(default, candidates, seed)
+        self._space = SearchSpace.around(default, candidates, seed)
         self._index = {setting: index for index, setting in enumerate(self._space.settings)}
         rng = np.random.default_rng(seed)
-        imagined = imagine(self._space, _IMAGINED_CURVES, rng)
-        self._predicted_best = self._blend(imagined, prediction)
-        self._belief = Belief(self._space, imagined, rng)
+        prior = sample_prior(self._space, _PRIOR_CURVES, rng)
+        self._predicted_best = self._blend(prior, prediction)
+        self._posterior = Posterior(self._space, prior, rng)
 
     def propose(self, curve: Curve, tried: Sequence[Setting]) -> Proposal | None:
         """None when every setting has been tried."""
@@ -69,7 +68,7 @@ class Proposer:
         if self._predicted_best and self._predicted_best not in tried:
             return Proposal(self._predicted_best, math.inf)
         measured = self._measured(curve.points)
-        costs = self._costs(self._belief.draws(measured), slice(None), curve.points)
+        costs = self._costs(self._posterior.draws(measured), slice(None), curve.points)
         # The best so far is taken within each draw, so that a lucky measurement sets no false bar.
         best = np.minimum(costs[:, measured.indices].min(axis=1), _COST_OF_NO_ANSWER)
         gains = np.maximum(1 - costs / best[:, None], 0).mean(axis=0)
@@ -84,7 +83,7 @@ class Proposer:
     def contenders(self, curve: Curve) -> list[Contender]:
         """The measured settings, best first, each judged with the help of its neighbours."""
         measured = self._measured(curve.points)
-        draws = self._belief.draws(measured)[:, :, measured.indices]
+        draws = self._posterior.draws(measured)[:, :, measured.indices]
         typical_costs = np.median(self._objective(draws), axis=0)
         chances = np.isfinite(self._costs(draws, measured.indices, curve.points)).mean(axis=0)
         return [
@@ -92,8 +91,8 @@ class Proposer:
             for place in np.argsort(typical_costs)
         ]
 
-    def _blend(self, imagined: Floats, prediction: Prediction) -> Setting | None:
-        """Move half of the imagined curves near the prediction, and return its best setting.
+    def _blend(self, prior: Floats, prediction: Prediction) -> Setting | None:
+        """Move half of the prior curves near the prediction, and return its best setting.
 
         The other half takes over if measurements contradict it.
         """
@@ -105,12 +104,12 @@ class Proposer:
         if not known:
             return None
         at, logs = list(known), np.log(list(known.values())).T
-        half = imagined[: len(imagined) // 2]
+        half = prior[: len(prior) // 2]
         half[:, :, at] = logs + _PREDICTION_ERROR * (half - half.mean(axis=0))[:, :, at]
         costs = self._costs(logs[None], at, [self._default])[0]
         return self._space.settings[at[int(costs.argmin())]] if costs.min() < 1 else None
 
-    def _measured(self, points: Sequence[CurvePoint]) -> Measured:
+    def _measured(self, points: Sequence[CurvePoint]) -> Evidence:
         indices, logs, margins = [], [], []
         for point in sorted(points, key=lambda point: self._index[point.setting]):
             if point.energy_ratio:
@@ -118,7 +117,7 @@ class Proposer:
                 indices.append(self._index[point.setting])
                 logs.append((time.log, energy.log - time.log))
                 margins.append((time.margin or 0.0, energy.margin or 0.0))
-        return Measured(indices, np.array(logs).T, np.array(margins).T / Z_95)
+        return Evidence(indices, np.array(logs).T, np.array(margins).T / Z_95)
 
     def _objective(self, logs: Floats) -> Floats:
         """Over the default's, for curves x settings."""
@@ -174,3 +173,29 @@ class Proposer:
 
 def _log_ratio(value: float, at_default: float) -> float:
     return math.log(max(value, _SMALLEST_VALUE) / max(at_default, _SMALLEST_VALUE))
+
+
+_CREEP = 0.04  # a step shorter than this part of a knob's span
+_REAL_GAIN = 0.004  # smaller ones are the floor of a valley, or luck
+_SPEED_UP = 3
+
+
+def lengthened(space: SearchSpace, tried: Sequence[int], costs: Floats, proposed: int) -> int:
+    """After two short steps that both paid, a third the same way is made longer.
+
+    It keeps the search from creeping towards a cliff, where the posterior is too smooth, and
+    goes at most halfway to whatever was tried beyond it. `costs` are those of `tried`.
+    """
+    if len(tried) < 4 or costs[-1] > costs.min() or not np.isfinite(costs[-3:]).all():
+        return proposed
+    steps = np.diff(space.position[[*tried[-3:], proposed]], axis=0)
+    lengths = np.linalg.norm(steps, axis=1)
+    paid = (costs[-2:] < costs[-3:-1] * (1 - _REAL_GAIN)).all()
+    if not paid or lengths[1:].max() > _CREEP or (steps @ steps[1]).min() <= 0:
+        return proposed
+    here, direction = space.position[tried[-1]], steps[1] / lengths[1]
+    ahead = (space.position[list(tried)] - here) @ direction
+    length = min([_SPEED_UP * lengths[1], *ahead[ahead > 0] / 2])
+    misses = np.linalg.norm(space.position - (here + length * direction), axis=1)
+    misses[list(tried)] = np.inf
+    return int(misses.argmin())

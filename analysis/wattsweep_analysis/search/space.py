@@ -18,7 +18,7 @@ _MOST_OF_ONE_KIND = 260
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """Index 0 is the default. Each array has one value for each setting."""
 
     settings: tuple[Setting, ...]
@@ -29,7 +29,7 @@ class Space:
     position: Floats  # settings x knobs, each over the span on offer, for telling near from far
 
     @classmethod
-    def around(cls, default: CurvePoint, candidates: Sequence[Setting], seed: int) -> "Space":
+    def around(cls, default: CurvePoint, candidates: Sequence[Setting], seed: int) -> "SearchSpace":
         others = sorted(set(candidates) - {default.setting}, key=lambda setting: setting.height)
         settings = (default.setting, *_thinned(others, np.random.default_rng(seed)))
         locks_mhz = [setting.core_mhz for setting in settings if setting.core_mhz]
@@ -62,13 +62,13 @@ class Space:
         return distances
 
 
-def _values(settings: Sequence[Setting], knob: Knob, as_found: float | None) -> Floats:
-    """A knob that is left alone stands at `as_found`, or else at its highest."""
+def _values(settings: Sequence[Setting], knob: Knob, at_default: float | None) -> Floats:
+    """A knob that is left alone stands at `at_default`, or else at its highest."""
     asked = [setting.get(knob) for setting in settings]
     highest = max((value for value in asked if value), default=None)
     if highest is None:
         return np.ones(len(settings))
-    return np.array([value or as_found or highest for value in asked], dtype=float)
+    return np.array([value or at_default or highest for value in asked], dtype=float)
 
 
 def _thinned(settings: list[Setting], rng: np.random.Generator) -> list[Setting]:

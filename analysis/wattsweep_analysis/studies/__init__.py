@@ -1,15 +1,5 @@
 """The study of Tang et al.: what a setting saves, by network, batch size and algorithm."""
 
-from wattsweep_analysis.studies.build import build_study
-from wattsweep_analysis.studies.configuration import Configuration
-from wattsweep_analysis.studies.result import Figures, SavingRange, Study, StudyRow, StudySummary
+from wattsweep_analysis.studies.study import Figures, Study, StudyRow, StudySummary, build_study
 
-__all__ = [
-    "Configuration",
-    "Figures",
-    "SavingRange",
-    "Study",
-    "StudyRow",
-    "StudySummary",
-    "build_study",
-]
+__all__ = ["Figures", "Study", "StudyRow", "StudySummary", "build_study"]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from wattsweep_analysis.tables.fields import (
     ALIASES,
     KNOBS,
+    LAYOUTS,
     QUANTITIES,
     RESULTS,
     VAGUE_WORKLOAD_NAMES,
+    Layout,
     telling_unit,
 )
-from wattsweep_analysis.tables.layouts import LAYOUTS, Layout
 from wattsweep_analysis.tables.sheet import Sheet, quoted
 from wattsweep_analysis.tables.units import CLOCK, key_of, quantity_of, split_header
 from wattsweep_core.errors import InputError
@@ -193,7 +194,9 @@ def _take(sheet: Sheet, binding: Binding, name: str, matches: list[int], unit: s
     if matches and name not in binding.fields:
         column = _only(sheet, name, matches)
         key, own_unit = split_header(sheet.headers[column])
-        binding.fields[name] = Bound(column, own_unit or unit or key * (key in _UNIT_WORDS))
+        binding.fields[name] = Bound(
+            column, own_unit or unit or (key if key in _UNIT_WORDS else "")
+        )
 
 
 def _only(sheet: Sheet, name: str, matches: list[int]) -> int:

@@ -5,15 +5,13 @@ from typing import Any
 import pyarrow as pa
 
 from wattsweep_analysis.tables.binding import GENERIC_LAYOUT, OWN_LAYOUT, Binding
-from wattsweep_analysis.tables.features import read_features
 from wattsweep_analysis.tables.fields import KNOBS, QUANTITIES, RESULTS
 from wattsweep_analysis.tables.loaded import LoadedTable
 from wattsweep_analysis.tables.numbers import NumberReader, is_missing
 from wattsweep_analysis.tables.repeats import check_repeats, has_usable_trial_ids
 from wattsweep_analysis.tables.sheet import Sheet, quoted
-from wattsweep_analysis.tables.totals import without_totals
-from wattsweep_analysis.tables.values import read_field
-from wattsweep_analysis.tables.workloads import unify_spellings, workload_names
+from wattsweep_analysis.tables.values import read_features, read_field
+from wattsweep_analysis.tables.workloads import unify_spellings, without_totals, workload_names
 from wattsweep_core.gpu import Source
 from wattsweep_core.point import Status
 from wattsweep_core.schema import POINT_SCHEMA

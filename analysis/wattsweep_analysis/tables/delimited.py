@@ -6,9 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from wattsweep_analysis.tables.limits import MAX_COLUMNS, check_size
 from wattsweep_analysis.tables.numbers import is_missing
-from wattsweep_analysis.tables.sheet import Sheet, name_lines
+from wattsweep_analysis.tables.sheet import MAX_COLUMNS, Sheet, check_size, name_lines
 from wattsweep_analysis.tables.units import plain_unit, quantity_of
 from wattsweep_core.errors import InputError
 
@@ -98,8 +97,12 @@ def _find_header(
         )
     # A title is narrower than the table; a header may lack the name of an index column.
     widest = max(width for _, width, _, _ in candidates)
-    best = max(candidates, key=lambda c: (c[0] * (c[0] > 1), c[1] >= widest - 1, c[0], -c[2], c[1]))
-    return best[2], best[3]
+
+    def rank(candidate: tuple[int, int, int, str]) -> tuple[int, ...]:
+        known, width, start, _ = candidate
+        return known if known > 1 else 0, width >= widest - 1, known, -start, width
+
+    return max(candidates, key=rank)[2:]
 
 
 def _reader(lines: list[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:

@@ -7,8 +7,7 @@ from typing import Any
 
 from wattsweep_analysis.tables.binding import is_known_header
 from wattsweep_analysis.tables.delimited import split_text
-from wattsweep_analysis.tables.limits import MAX_BYTES
-from wattsweep_analysis.tables.sheet import Sheet
+from wattsweep_analysis.tables.sheet import MAX_BYTES, Sheet
 from wattsweep_analysis.tables.text import decode, read_bytes
 from wattsweep_analysis.tables.typed import PARQUET_MAGIC, json_sheet, parquet_sheet, parse_json
 

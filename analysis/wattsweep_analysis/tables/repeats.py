@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from wattsweep_analysis.tables.binding import Binding
-from wattsweep_analysis.tables.features import INDEX_HEADER
 from wattsweep_analysis.tables.fields import KNOBS, REPEAT_NAMES, RESULTS
 from wattsweep_analysis.tables.sheet import Sheet, quoted
 from wattsweep_analysis.tables.units import key_of, split_header
+from wattsweep_analysis.tables.values import INDEX_HEADER
 from wattsweep_core.point import Status
 
 # Measuring again does not move a result this far; another input or another GPU does.

@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wattsweep_analysis.tables.limits import check_size
-from wattsweep_analysis.tables.sheet import Sheet
+from wattsweep_analysis.tables.sheet import Sheet, check_size
 from wattsweep_core.errors import InputError
 
 PARQUET_MAGIC = b"PAR1"

@@ -1,6 +1,7 @@
-"""One column's cells as the values of one field of a point."""
+"""One column's cells as the values of one field of a point, or of a feature."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -12,16 +13,16 @@ from wattsweep_analysis.tables.binding import Bound
 from wattsweep_analysis.tables.fields import KNOBS, QUANTITIES
 from wattsweep_analysis.tables.numbers import Cell, NumberReader, is_missing
 from wattsweep_analysis.tables.sheet import Sheet, quoted
-from wattsweep_analysis.tables.spreadsheet import unguard
 from wattsweep_analysis.tables.typed import LIST_SEPARATOR
 from wattsweep_analysis.tables.units import CLOCK, ENERGY, SHARE, TIME, key_of
+from wattsweep_analysis.tables.writer import unguard
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
 from wattsweep_core.point import Phase, Status
-from wattsweep_core.schema import POINT_SCHEMA
+from wattsweep_core.schema import FEATURE_PREFIX, POINT_SCHEMA
 
-_AS_FOUND = frozenset({"default", "asfound", "auto", "stock", "unlocked", "baseline"})
+_DEFAULT_WORDS = frozenset({"default", "asfound", "auto", "stock", "unlocked", "baseline"})
 _TRUE = frozenset({"true", "yes", "y", "x", "t", "1", "10", "wahr", "vrai"})
 _FALSE = frozenset({"false", "no", "n", "f", "0", "00", "falsch", "faux"})
 _STATUS_WORDS = dict.fromkeys(("success", "done", "pass", "passed", "completed"), "ok") | (
@@ -100,7 +101,7 @@ def _exceeds_one(values: list[Cell], units: list[str]) -> bool:
 def _means_no_value(name: str, text: str) -> bool:
     """A knob may say "default", and a result may say what went wrong, such as "OOM"."""
     if name in KNOBS:
-        return key_of(text) in _AS_FOUND
+        return key_of(text) in _DEFAULT_WORDS
     return not any(map(str.isdigit, text))
 
 
@@ -156,3 +157,38 @@ _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "is_default": (_boolean, "Write true or false."),
     "started_at": (parse_moment, "Write it like 2025-03-31T14:05:00Z."),
 }
+
+
+INDEX_HEADER = re.compile(r"|Unnamed: \d+|__index_level_\d+__", re.I)
+
+
+def read_features(
+    sheet: Sheet, numbers: NumberReader, used: set[int], notes: list[str]
+) -> dict[str, list[float | None]]:
+    """The numeric columns that a point has no field for, kept for the models."""
+    features: dict[str, list[float | None]] = {}
+    for column, header in enumerate(sheet.headers):
+        if column in used or INDEX_HEADER.fullmatch(header):
+            continue
+        try:
+            values, units = numbers.read(column)
+        except InputError as error:
+            notes.append(f"The column {quoted(header)} was left out. {error}")
+            continue
+        kept = [value if isinstance(value, float) else None for value in values]
+        words = [row for row, value in enumerate(values) if isinstance(value, str)]
+        is_numeric = len(kept) - kept.count(None) > len(words)
+        if not is_numeric and not header.startswith(FEATURE_PREFIX):
+            continue
+        if len(set(units) - {""}) > 1:
+            notes.append(f"The column {quoted(header)} was left out, because it mixes units.")
+            continue
+        if words:
+            notes.append(f"{quoted(header)} is no number in {sheet.place(words)}: left empty.")
+        name = first_choice = FEATURE_PREFIX + header.removeprefix(FEATURE_PREFIX)
+        copies = 0
+        while name in features:
+            copies += 1
+            name = f"{first_choice}.{copies}"
+        features[name] = kept
+    return features

@@ -1,12 +1,13 @@
 """The workload's name in each row."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from unicodedata import normalize
 
 from wattsweep_analysis.tables.binding import Binding
 from wattsweep_analysis.tables.numbers import NumberReader
 from wattsweep_analysis.tables.sheet import Sheet, quoted
+from wattsweep_analysis.tables.units import key_of
 from wattsweep_analysis.tables.values import texts
 
 
@@ -60,3 +61,26 @@ def unify_spellings(names: list[str], settings: Sequence[object], notes: list[st
         if renamed[name] != normalize("NFC", name):
             notes.append(f"Read {quoted(name)} as another spelling of {quoted(first)}.")
     return [renamed[name] for name in names]
+
+
+_TOTALS = frozenset({"total", "totals", "grandtotal"})
+# A kernel may well be called "sum", so these count only in a row without a setting.
+_SUMMARIES = _TOTALS | {"sum", "average", "mean", "avg"}
+
+
+def without_totals(sheet: Sheet, labels: Collection[int], knobs: Collection[int]) -> Sheet:
+    """Totals would pass for a workload. `labels` and `knobs` are its and the setting's columns."""
+    last = len(sheet.lines) - 1
+    totals = set()
+    for cells in (sheet.columns[column] for column in {0, *labels, *knobs}):
+        words = {cell for cell in set(cells) if key_of(cell) in _SUMMARIES}
+        for row in (row for row, cell in enumerate(cells) if cell in words):
+            setting = "".join(sheet.columns[knob][row] for knob in knobs)
+            lacks_setting = knobs and not any(map(str.isdigit, setting))
+            is_footer = row == last and key_of(cells[row]) in _TOTALS
+            if (lacks_setting or is_footer) and cells.count(cells[row]) == 1 and last > 0:
+                totals.add(row)
+    if not totals:
+        return sheet
+    note = f"Left out as a total or a mean of other rows: {sheet.place(sorted(totals))}."
+    return sheet.select([row for row in range(last + 1) if row not in totals], note)

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from wattsweep_analysis.tables.spreadsheet import guard
 from wattsweep_analysis.tables.typed import cell_text
 from wattsweep_core.errors import InputError
 from wattsweep_core.plain import to_plain
@@ -69,3 +68,23 @@ def check_format(format: str) -> str:
 def write_table(table: pa.Table, file: BinaryIO, format: str) -> None:
     """JSON is a list with an object for each row. CSV joins lists with semicolons."""
     _WRITERS[check_format(format)](table, file)
+
+
+_GUARD = "'"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20", _GUARD)
+
+
+def _needs_guard(text: str) -> bool:
+    # Readers trim cells and skip comments, so the guard also keeps outer spaces and a first "#".
+    return text.startswith((*_FORMULA_STARTS, "#")) or text != text.strip()
+
+
+def guard(text: str) -> str:
+    """Keeps a name as text where a spreadsheet would run it as a formula."""
+    return _GUARD + text if _needs_guard(text) else text
+
+
+def unguard(cell: str) -> str:
+    if cell.startswith(_GUARD) and _needs_guard(cell[1:]):
+        return cell[1:]
+    return cell.strip()

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pytest
 
 from wattsweep_analysis.advice.advisor import advise_kernels
-from wattsweep_analysis.advice.costs import Fault, Grade
+from wattsweep_analysis.advice.costs import Fault, Grade, textbook_costs
 from wattsweep_analysis.advice.kernels import REGISTERS, WAVES, Kernel
-from wattsweep_analysis.advice.textbook import textbook_costs
 from wattsweep_core.gpu import Source
 from wattsweep_core.gpu_models import chip_name
 

@@ -4,12 +4,10 @@ import pytest
 from tests.analysis.models.generated import TOP_MHZ, rows_of, sweep_rows, write_table
 from wattsweep import evaluate_model
 from wattsweep_analysis.models import evaluation
-from wattsweep_analysis.models.choices import regret_and_gap
-from wattsweep_analysis.models.folds import splits
+from wattsweep_analysis.models.evaluation import outcomes, regret_and_gap
 from wattsweep_analysis.models.kinds import Kind, Recipe
 from wattsweep_analysis.models.loading import load_sweeps
-from wattsweep_analysis.models.model import fit
-from wattsweep_analysis.models.scores import outcomes
+from wattsweep_analysis.models.model import fit, splits
 from wattsweep_core.errors import InputError
 
 RECIPES = [

@@ -7,11 +7,10 @@ from tests.support.shared_data import data_file
 from wattsweep import evaluate_model
 from wattsweep_analysis.models.analytical.constants import built_in_name
 from wattsweep_analysis.models.evaluation import evaluate
-from wattsweep_analysis.models.folds import splits
 from wattsweep_analysis.models.kinds import Kind, Recipe
 from wattsweep_analysis.models.learners import BoostedTrees, SupportVectors
 from wattsweep_analysis.models.loading import load_sweeps
-from wattsweep_analysis.models.model import fit
+from wattsweep_analysis.models.model import fit, splits
 from wattsweep_core.errors import InputError
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from wattsweep_analysis.search.space import Space
-from wattsweep_analysis.search.stride import lengthened
+from wattsweep_analysis.search.proposer import lengthened
+from wattsweep_analysis.search.space import SearchSpace
 
 CORE = np.linspace(1, 0, 101)
-LINE = Space((), CORE, 1.0, np.ones(101), np.full(101, np.inf), CORE[:, None])
+LINE = SearchSpace((), CORE, 1.0, np.ones(101), np.full(101, np.inf), CORE[:, None])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ import gzip
 import pytest
 
 from tests.support.table_files import load_text
-from wattsweep_analysis.tables import limits, load_points
+from wattsweep_analysis.tables import load_points
+from wattsweep_analysis.tables.sheet import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
 from wattsweep_analysis.tables.text import read_text
 from wattsweep_core.errors import InputError
 
@@ -101,13 +102,13 @@ def test_a_missing_file_and_a_folder_that_is_no_run(tmp_path):
 
 def test_limits(tmp_path):
     with (tmp_path / "sparse.csv").open("wb") as file:
-        file.truncate(limits.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="256 MiB"):
         load_points(tmp_path / "sparse.csv")
     with pytest.raises(InputError, match="limit is 1,000,000"):
-        load_text(tmp_path, "app,time_s\n" + "a,1\n" * (limits.MAX_ROWS + 1))
+        load_text(tmp_path, "app,time_s\n" + "a,1\n" * (MAX_ROWS + 1))
     with pytest.raises(InputError, match="limit is 20,000"):
-        load_text(tmp_path, "app,time_s" + ",x" * limits.MAX_COLUMNS + "\na,1\n")
+        load_text(tmp_path, "app,time_s" + ",x" * MAX_COLUMNS + "\na,1\n")
 
 
 def test_read_text_normalises_line_ends_and_stops_at_its_limit(tmp_path):

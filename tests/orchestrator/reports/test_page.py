@@ -73,7 +73,7 @@ def test_the_answer_comes_first(browser, tmp_path):
 
 def test_every_section_and_plot_is_there_and_marked(page):
     sections = page.eval_on_selector_all("section", "all => all.map(s => s.id)")
-    assert sections == ["answer", "plots", "spread", "troubles", "method"]
+    assert sections == ["answer", "plots", "spread", "issues", "method"]
     for position in (1, 0):
         choose_workload(page, position)
         names = page.eval_on_selector_all("figure", "all => all.map(f => f.dataset.name)")
@@ -172,7 +172,7 @@ def test_names_stay_text(browser, tmp_path):
     with page_of(browser, tmp_path, points, manifest, width=320, credit=name) as page:
         page.eval_on_selector_all("details", "all => all.forEach(d => d.open = true)")
         page.locator("#overview-charts figure > svg").press("ArrowRight")
-        for place in ("#overview", "#workload", "#answer .remarks", "#troubles", "#method", ENERGY):
+        for place in ("#overview", "#workload", "#answer .remarks", "#issues", "#method", ENERGY):
             assert name in page.text_content(place)
         assert name in page.text_content("#tip")
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
@@ -189,12 +189,12 @@ def test_flagged_points_are_marked_and_excluded_ones_give_their_reason(browser, 
     with page_of(browser, tmp_path, points) as page:
         assert page.inner_text("h1") == "Use core 1000 MHz"
         assert page.get_attribute(f"{ENERGY} .dots", "d").count("M") == 4
-        assert page.get_attribute(f"{ENERGY} .doubt", "d").count("M") == 1
-        tenant, failed, thermal = page.locator(".trouble").all_inner_texts()
+        assert page.get_attribute(f"{ENERGY} .warning", "d").count("M") == 1
+        tenant, failed, thermal = page.locator(".issue").all_inner_texts()
         assert "left out" in tenant
         assert "out of memory" in failed
         assert "kept" in thermal
-        assert "wattsweep doctor" in page.locator("#troubles code").all_inner_texts()
+        assert "wattsweep doctor" in page.locator("#issues code").all_inner_texts()
 
 
 @pytest.mark.parametrize(

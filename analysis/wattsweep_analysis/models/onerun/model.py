@@ -1,4 +1,4 @@
-"""The whole curve from one measurement: physics for the shape, learning for the parameters."""
+"""The whole curve from one measurement: a roofline whose parameters are regressed on its loads."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -6,17 +6,46 @@ from typing import Literal
 
 import numpy as np
 
-from wattsweep_analysis.models.median import MedianCurve
+from wattsweep_analysis.models.learners import robust_ridge
 from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.onerun.capping import Capping, capping_terms
-from wattsweep_analysis.models.onerun.roofline import Design, Roofline
-from wattsweep_analysis.models.onerun.terms import blocks_of
+from wattsweep_analysis.models.onerun.roofline import Design, Roofline, blocks_of
 from wattsweep_analysis.models.power import PowerCurve
-from wattsweep_analysis.models.predictor import Candidates
-from wattsweep_analysis.models.signals import Gauge, dram_load
+from wattsweep_analysis.models.predictor import Candidates, MedianCurve
+from wattsweep_analysis.models.signals import LoadScale, dram_load
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.setting import Knob
+
+_KNOTS = np.array([-0.6, -0.3, -0.15, 0.0, 0.15, 0.3, 0.5, 0.75])
+_PENALTY = 0.002
+
+
+def capping_terms(draw_w: Floats, limits_w: Floats, modifiers: list[Floats]) -> Floats:
+    """(workloads, settings, terms). Each of `modifiers` may steepen the curve.
+
+    A power limit far above the workload's draw does nothing; a lower one takes the clock down until
+    the draw fits. So its effect is one linear spline for all workloads, over the logarithm of draw
+    over limit. It sets in before the mean draw reaches the limit, as the peaks get there first.
+    """
+    hinges = np.maximum(np.nan_to_num(np.log(draw_w / limits_w), nan=-9)[..., None] - _KNOTS, 0)
+    modified = [hinges[..., 1::2] * modifier[..., None] for modifier in modifiers]
+    return np.concatenate([hinges, *modified], axis=-1)
+
+
+class Capping(Stored):
+    coefficients: Array  # (time and power, terms)
+
+    @classmethod
+    def fit(cls, terms: Floats, effects: Ratios) -> "Capping":
+        design = terms.reshape(1, -1, terms.shape[-1])
+        targets = np.array(effects).reshape(2, -1)
+        return cls(coefficients=robust_ridge(design, targets, np.full(terms.shape[-1], _PENALTY)))
+
+    def predict(self, terms: Floats) -> Ratios:
+        """A lower limit never speeds a workload up or raises its power."""
+        log_time, log_power = (terms @ coefficients for coefficients in self.coefficients)
+        return Ratios(np.maximum(log_time, 0), np.minimum(log_power, 0))
+
 
 # Loose and firm priors. Thirty workloads cannot tell which is better, so their fits are averaged.
 _CAUTIONS = (1.0, 4.0)
@@ -25,7 +54,7 @@ _SMALLEST_LAG = 0.015  # of the clock; less is rounding
 
 class OneRun(Stored):
     form: Literal["onerun"] = "onerun"
-    gauge: Gauge
+    gauge: LoadScale
     reference_mhz: float | None
     rooflines: tuple[Roofline, ...]
     power: PowerCurve
@@ -73,7 +102,7 @@ def candidates(without: Collection[str] = ()) -> Candidates:
 
 def _fit(without: Collection[str], training: Sweeps) -> OneRun:
     observations, measured = training.observations, training.ratios
-    gauge = Gauge.fit(observations, without)
+    gauge = LoadScale.fit(observations, without)
     columns, uncapped_of = np.unique(_uncapped_columns(training), return_inverse=True)
     reference_mhz = float(np.nan_to_num(training.levels(Knob.CORE)[training.reference_column]))
     design = _design(gauge, observations, reference_mhz)
@@ -107,7 +136,7 @@ def _uncapped_columns(training: Sweeps) -> list[int]:
     return [highest[pair] for pair in clocks]
 
 
-def _design(gauge: Gauge, observations: Sequence[Observation], top_mhz: float | None) -> Design:
+def _design(gauge: LoadScale, observations: Sequence[Observation], top_mhz: float | None) -> Design:
     ratios = [
         top_mhz / seen.achieved_core_mhz if top_mhz and seen.achieved_core_mhz else 1.0
         for seen in observations

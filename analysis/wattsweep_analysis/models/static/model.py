@@ -42,7 +42,7 @@ class Published(Stored):
 
 
 class Neighbours(Stored):
-    """At each setting, the ratio with the least relative error over kernels of a like mix.
+    """Kernel regression: at each setting, a weighted median over workloads of a like mix.
 
     It never leaves the range of the measured curves, where the published learners extrapolate.
     """

@@ -1,8 +1,8 @@
-"""Counts of opcodes, state spaces and types in each kernel of PTX text."""
+"""The kernels of PTX text: their names, and their counts of opcodes, state spaces and types."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.S)
 _LINE_DIRECTIVE = re.compile(r"^[ \t]*\.(?:loc|file)\b.*", re.M)  # these end in no semicolon
@@ -56,3 +56,30 @@ def _words(body: str) -> Iterator[str]:
             yield opcode
             yield from [word for word in modifiers if word in _SPACES][:1]
             yield from [word for word in modifiers if _TYPE.fullmatch(word)][-1:]
+
+
+_START = re.compile(r"_Z(N?)")
+_LENGTH = re.compile(r"L?(\d{1,4})")
+
+
+def source_names(symbols: Collection[str]) -> dict[str, str]:
+    """Overloads and instances of one template are told apart by their symbols."""
+    names = {symbol: _qualified_name(symbol) for symbol in symbols}
+    uses = Counter(names.values())
+    return {
+        symbol: name if uses[name] == 1 or name == symbol else f"{name} ({symbol})"
+        for symbol, name in names.items()
+    }
+
+
+def _qualified_name(symbol: str) -> str:
+    """Each part follows its length: `_ZN4blas5saxpyEfPf` is `blas::saxpy`."""
+    if not (start := _START.match(symbol)):
+        return symbol
+    parts: list[str] = []
+    position, is_nested = start.end(), bool(start[1])
+    while (is_nested or not parts) and (length := _LENGTH.match(symbol, position)):
+        position = length.end() + int(length[1])
+        parts.append(symbol[length.end() : position])
+    # The compiler gives an anonymous namespace a name of its own.
+    return "::".join(part for part in parts if not part.startswith("_GLOBAL__N")) or symbol

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.static.features import PTX_FEATURES, language_of
-from wattsweep_analysis.models.static.ptx import count_kernels
-from wattsweep_analysis.models.static.symbols import source_names
+from wattsweep_analysis.models.static.ptx import count_kernels, source_names
 from wattsweep_analysis.tables.text import read_text
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source

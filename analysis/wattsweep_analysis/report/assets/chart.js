@@ -97,7 +97,7 @@ class Plot {
         .map((guide) => ["- -", "var(--soft)", guide.label]),
       rows.includes(frame.best) && [chart.heat ? "□" : "⬤", `var(--${chart.heat ? "ink" : "best"})`, "recommended"],
       rows.includes(frame.default) && ["◆", "var(--ink)", "default"],
-      rows.some((row) => row in frame.doubts) && ["✕", "var(--doubt)", "flagged"],
+      rows.some((row) => row in frame.warnings) && ["✕", "var(--warning)", "flagged"],
     ];
     this.legend.append(...buttons, ...keys.filter(Boolean).map((entry) => key("span", entry)));
   }
@@ -185,7 +185,7 @@ function showTip(frame, row, x, y) {
     .filter((column) => column.values[row] !== null)
     .map((c) => html("div", {}, html("span", {}, c.label), html("span", {}, `${valueText(c, row)} ${c.unit}`)));
   tip.replaceChildren(html("b", {}, rowName(frame, row)), ...lines);
-  if (row in frame.doubts) tip.append(html("p", {}, frame.doubts[row]));
+  if (row in frame.warnings) tip.append(html("p", {}, frame.warnings[row]));
   Object.assign(tip.style, { left: 0, top: 0 });
   tip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tip;

@@ -6,7 +6,7 @@ async function unpack(packed) {
   const { body, frames } = await new Response(stream).json();
   for (const frame of frames) {
     Object.values(frame.columns).forEach(expandColumn);
-    frame.doubts ??= {};
+    frame.warnings ??= {};
     frame.followers = new Set(); // told of the row that the reader points at
   }
   return { body, frames };

@@ -39,9 +39,9 @@ function drawGuide({ box, x, y }, { axis, value }) {
 function drawRoles(view) {
   const { frame, rows } = view;
   const crosses = rows
-    .filter((row) => row in frame.doubts)
+    .filter((row) => row in frame.warnings)
     .map((row) => `M${placeOf(view, row).join(" ")}m-4 -4l8 8m0 -8l-8 8`);
-  const shapes = [svg("path", { class: "doubt", d: crosses.join("") })];
+  const shapes = [svg("path", { class: "warning", d: crosses.join("") })];
   if (rows.includes(frame.default)) {
     const d = `M${placeOf(view, frame.default).join(" ")}m0 -6l6 6l-6 6l-6 -6z`;
     shapes.push(svg("path", { class: "default", d }));
@@ -70,7 +70,7 @@ function drawCells(view) {
   const shapes = rows.flatMap((row) => {
     const [end, depth] = gain(row) > 0 ? ["#2fb38b", gain(row) / best] : ["#d9964a", -gain(row) / worst];
     const [cx, cy] = placeOf(view, row);
-    const hasRole = row in frame.doubts || row === frame.default;
+    const hasRole = row in frame.warnings || row === frame.default;
     const label = { class: "cell-label", x: cx, y: cy + (hasRole ? 18 : 4), "text-anchor": "middle" };
     return [
       cell(row, { fill: `color-mix(in oklab, ${end} ${(depth * 100).toFixed(1)}%, #f3f4f2)` }),

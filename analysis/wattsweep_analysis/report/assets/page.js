@@ -22,7 +22,7 @@ function headlineOf({ headline, remarks }) {
 
 // Only our own commands, so that a name keeps its backticks.
 function setCommandsAsCode(root) {
-  for (const holder of root.querySelectorAll(".lead, .remarks li, .trouble p")) {
+  for (const holder of root.querySelectorAll(".lead, .remarks li, .issue p")) {
     for (const node of [...holder.childNodes].filter((child) => child instanceof Text)) {
       const parts = node.data.split(/`(wattsweep [^`]*)`/);
       node.replaceWith(...parts.map((part, i) => (i % 2 ? html("code", {}, part) : part)));

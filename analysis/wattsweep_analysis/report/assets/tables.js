@@ -58,7 +58,7 @@ function settingsTable(frame) {
       row === frame.best ? { class: "best" } : {},
       html("td", {}, rowName(frame, row)),
       columns.map((column) => html("td", { class: "n" }, valueText(column, row))),
-      html("td", {}, frame.doubts[row]),
+      html("td", {}, frame.warnings[row]),
     ),
   );
   const table = html("table", {}, html("thead", {}, header), html("tbody", {}, rows));

@@ -8,12 +8,10 @@ from typing import NamedTuple
 from wattsweep_analysis.tables.binding import fits, target_field
 from wattsweep_analysis.tables.fields import ALIASES, RESULTS, telling_unit
 from wattsweep_analysis.tables.file import TableFile
-from wattsweep_analysis.tables.limits import check_size
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.numbers import is_missing, unit_in
 from wattsweep_analysis.tables.readers.rows import read_sheet, with_units_in_headers
-from wattsweep_analysis.tables.sheet import Sheet, quoted
-from wattsweep_analysis.tables.totals import without_totals
+from wattsweep_analysis.tables.sheet import Sheet, check_size, quoted
 from wattsweep_analysis.tables.units import (
     ENERGY,
     POWER,
@@ -23,7 +21,7 @@ from wattsweep_analysis.tables.units import (
     quantity_of,
     split_header,
 )
-from wattsweep_analysis.tables.workloads import folded
+from wattsweep_analysis.tables.workloads import folded, without_totals
 
 EVERY_SETTING = "*"  # as in --column time_ms=*
 

@@ -26,7 +26,7 @@ def show_advice(out: Console, advice: Advice, top: int) -> None:
     out.print()
     if unchecked := {check: name for each in shown for check, name in each.unchecked.items()}:
         lacking = ", ".join(f"{check} ({name})" for check, name in unchecked.items())
-        where = " in one kernel or more" * (len(shown) > 1)
+        where = " in one kernel or more" if len(shown) > 1 else ""
         out.print(f"Not checked{where}, for lack of a counter: {lacking}.")
         out.print("`wattsweep advise -- CMD` collects every counter that it needs.")
     if left_out := len(advice.kernels) - len(shown):

@@ -6,15 +6,15 @@ from rich.table import Table
 from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
-from wattsweep_analysis.comparison import (
-    Change,
+from wattsweep_analysis.comparison.ratios import FALSE_ALARMS
+from wattsweep_analysis.comparison.result import (
     Comparison,
     Conclusion,
-    Outcome,
+    Direction,
+    RelativeChange,
     SettingChange,
     WorkloadChange,
 )
-from wattsweep_analysis.comparison.significance import FALSE_ALARMS
 from wattsweep_core.quantities import counted, percent
 from wattsweep_core.text import some_of
 
@@ -22,10 +22,10 @@ _MOST_WORKLOADS = 30
 _MOST_SETTINGS = 10
 _MOST_REMARKS = 8
 _MARKS = {
-    Outcome.WORSE: ("worse", "red"),
-    Outcome.BETTER: ("better", "green"),
-    Outcome.UNKNOWN: ("?", "yellow"),
-    Outcome.SAME: ("", ""),
+    Direction.WORSE: ("worse", "red"),
+    Direction.BETTER: ("better", "green"),
+    Direction.UNKNOWN: ("?", "yellow"),
+    Direction.SAME: ("", ""),
 }
 _CONCLUSIONS = {
     Conclusion.WORSE: "bold red",
@@ -74,10 +74,10 @@ def _concern(row: WorkloadChange | SettingChange) -> tuple[bool, bool, float]:
     changes = [change for change in (row.energy, row.time) if change]
     outcomes = {change.outcome for change in changes}
     largest = max(abs(change.change) for change in changes)
-    return outcomes != {Outcome.SAME}, Outcome.WORSE in outcomes, largest
+    return outcomes != {Direction.SAME}, Direction.WORSE in outcomes, largest
 
 
-def _cell(change: Change | None) -> Text:
+def _cell(change: RelativeChange | None) -> Text:
     if change is None:
         return Text("-")
     text = percent(change.change, change.low, change.high, signed=True)
@@ -89,7 +89,7 @@ def _workloads(workloads: Sequence[WorkloadChange]) -> Table:
     with_model = len({workload.gpu_model for workload in workloads}) > 1
     table = new_table("workload", "settings", "mean energy", "mean time")
     for workload in workloads:
-        name = workload.workload + f" on {workload.gpu_model}" * with_model
+        name = f"{workload.workload} on {workload.gpu_model}" if with_model else workload.workload
         count = str(len(workload.settings))
         table.add_row(name, count, _cell(workload.energy), _cell(workload.time))
     return table
@@ -98,7 +98,7 @@ def _workloads(workloads: Sequence[WorkloadChange]) -> Table:
 def _settings(changed: Sequence[tuple[WorkloadChange, SettingChange]]) -> Table:
     table = new_table("changed", "at", "energy", "time", numeric_from=2)
     for workload, own in changed:
-        at = str(own.setting) + f" ({', '.join(own.flags)})" * bool(own.flags)
+        at = f"{own.setting} ({', '.join(own.flags)})" if own.flags else str(own.setting)
         table.add_row(workload.workload, at, _cell(own.energy), _cell(own.time))
     return table
 

@@ -1,8 +1,7 @@
 """Points as they were measured, with their flags and failures."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from operator import attrgetter
 
 from rich.console import Console
@@ -10,9 +9,10 @@ from rich.table import Table
 
 from wattsweep.cli.output import new_table
 from wattsweep_analysis.curves import trials_of, work_of
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.point import Point, Status
-from wattsweep_core.quantities import counted, quantity
+from wattsweep_core.quantities import counted, number, quantity
 from wattsweep_core.text import short_uuid
 
 _MOST_REASONS = 10
@@ -26,36 +26,39 @@ def show_points(out: Console, points: Sequence[Point]) -> None:
     # Folded figures are hard to read, so a narrow terminal gets a table for each workload.
     unbounded = out.options.update_width(10_000)
     fits = out.measure(_table(measured), options=unbounded).maximum <= out.width
-    by_workload = [list(own) for _, own in groupby(measured, attrgetter("workload"))]
+    by_workload = list(grouped(measured, attrgetter("workload")).values())
     for own in [measured] if fits else by_workload:
         first = own[0]
-        subject = f"{first.workload}: " * (first.workload == own[-1].workload)
+        subject = f"{first.workload}: " if first.workload == own[-1].workload else ""
         title = f"{subject}per {first.per}, {PROVENANCE[first.source]}"
-        out.print("\n" * (first is not measured[0]) + title, style="bold", soft_wrap=True)
+        if first is not measured[0]:
+            out.print()
+        out.print(title, style="bold", soft_wrap=True)
         out.print(_table(own))
     if measured[0].time_s_high is None:
         out.print("One execution gives no interval; `measure --repeat 5` does.", style="dim")
 
 
 def _table(points: Sequence[Point]) -> Table:
-    trials: dict[str, list[Point]] = defaultdict(list)
-    for point in points:
-        trials[point.trial_id].append(point)
+    trials = grouped(points, lambda point: point.trial_id)
     named = len({point.workload for point in points}) > 1
     units = {work[1] for rows in trials.values() if (work := work_of(trials_of(rows)))}
-    headers = ["Workload"] * named + ["GPU", "Time", "Power", "Energy", "MHz"]
+    headers = ["Workload"] if named else []
+    headers += ["GPU", "Time", "Power", "Energy", "MHz"]
     headers += ["Per joule"] if len(units) > 1 else [f"{unit}/J" for unit in units]
-    table = new_table(*headers, numeric_from=1 + named)
+    table = new_table(*headers, numeric_from=2 if named else 1)
     table.collapse_padding = True
 
-    def per_joule(rows: Sequence[Point]) -> str:
+    def per_joule(rows: Sequence[Point]) -> list[str]:
+        """The cell, where there is such a column."""
         work, energy_j = work_of(trials_of(rows)), _total(rows, "energy_j")
         if not work or not energy_j:
-            return ""
-        return f"{work[0] / energy_j:.4g}" + f" {work[1]}" * (len(units) > 1)
+            return [""] if units else []
+        text = number(work[0] / energy_j)
+        return [f"{text} {work[1]}" if len(units) > 1 else text]
 
     for rows in trials.values():
-        name = [rows[0].workload] * named
+        name = [rows[0].workload] if named else []
         for point in rows:
             table.add_row(
                 *name,
@@ -64,12 +67,11 @@ def _table(points: Sequence[Point]) -> Table:
                 _figure(point.power_w, "W", point.power_w_high),
                 _figure(point.energy_j, "J", point.energy_j_high),
                 f"{point.achieved_core_mhz:.0f}" if point.achieved_core_mhz else "unknown",
-                *[per_joule([point])] * bool(units),
+                *per_joule([point]),
             )
         if len(rows) > 1:
             totals = _figure(_total(rows, "power_w"), "W"), _figure(_total(rows, "energy_j"), "J")
-            efficiency = [per_joule(rows)] * bool(units)
-            table.add_row(*name, "all", "", *totals, "", *efficiency, style="bold")
+            table.add_row(*name, "all", "", *totals, "", *per_joule(rows), style="bold")
     return table
 
 

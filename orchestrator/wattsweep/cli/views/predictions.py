@@ -1,6 +1,5 @@
 """Predictions, for the terminal and as JSON."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +7,10 @@ from rich.table import Table
 
 from wattsweep.api.predict import PredictedCurve, PredictedPoint, Prediction
 from wattsweep.cli.output import console, new_table
+from wattsweep_analysis.grouping import each_remark_once
 from wattsweep_core.quantities import fitting_unit, number
 from wattsweep_core.setting import Knob
-from wattsweep_core.text import shortened, some_of
+from wattsweep_core.text import shortened
 
 _MOST_ROWS = 40
 _LONGEST_NAME = 60  # the names of C++ template kernels run to hundreds of characters
@@ -24,16 +24,12 @@ _QUANTITIES = (
 
 def remarks(result: Prediction) -> list[str]:
     """The notes, and each warning once, with the workloads that it is about."""
-    workloads_of = defaultdict(list)
-    for curve in result.curves:
-        for warning in curve.warnings:
-            workloads_of[warning].append(shortened(curve.workload, _LONGEST_NAME))
-    lines = list(result.notes)
-    for warning, names in workloads_of.items():
-        lines.append(
-            warning if len(names) == len(result.curves) else f"{some_of(names)}: {warning}"
-        )
-    return lines
+    warnings = [
+        (shortened(curve.workload, _LONGEST_NAME), warning)
+        for curve in result.curves
+        for warning in curve.warnings
+    ]
+    return [*result.notes, *each_remark_once(warnings, len(result.curves))]
 
 
 def document(result: Prediction) -> dict[str, Any]:
@@ -87,7 +83,7 @@ def _knob_headers(knobs: Sequence[Knob]) -> list[str]:
 
 
 def _knob_cells(point: PredictedPoint, knobs: Sequence[Knob]) -> list[str]:
-    return [f"{level:g}" if (level := point.setting.get(knob)) else "as found" for knob in knobs]
+    return [f"{level:g}" if (level := point.setting.get(knob)) else "default" for knob in knobs]
 
 
 def _cell(point: PredictedPoint, column: str, scale: float) -> str:
@@ -114,9 +110,8 @@ def _figure_columns(points: Sequence[PredictedPoint]) -> dict[str, tuple[str, fl
 def _curve_table(curve: PredictedCurve) -> Table:
     points, best = curve.points, curve.best
     knobs, figures = _varied(points), _figure_columns(points)
-    has_bottleneck = points[0].bottleneck is not None
-    headers = [*_knob_headers(knobs), *figures, *["Bound\nby"] * has_bottleneck, ""]
-    table = new_table(*headers, numeric_from=0)
+    bottleneck = ["Bound\nby"] if points[0].bottleneck else []
+    table = new_table(*_knob_headers(knobs), *figures, *bottleneck, "", numeric_from=0)
     table.padding = (0, 1, 0, 0)  # so that two clocks and a bottleneck fit 80 columns
     stride = -(-len(points) // _MOST_ROWS)
     for index, point in enumerate(reversed(points)):
@@ -126,7 +121,7 @@ def _curve_table(curve: PredictedCurve) -> Table:
         table.add_row(
             *_knob_cells(point, knobs),
             *(_cell(point, *column) for column in figures.values()),
-            *[point.bottleneck] * has_bottleneck,
+            *([point.bottleneck] if bottleneck else []),
             role,
             style="bold green" if point is best else None,
         )
@@ -156,7 +151,7 @@ def _summary_table(curves: Sequence[PredictedCurve]) -> Table:
     ]
     has_best = any(curve.best for curve in curves)
     figures = {} if has_best else _figure_columns([point for _, point in shown])
-    changes = ["Energy saved", "Slowdown"] * has_best
+    changes = ["Energy saved", "Slowdown"] if has_best else []
     table = new_table("Workload", *_knob_headers(knobs), *changes, *figures)
     for workload, point in shown:
         cells = _change(point) if has_best else [_cell(point, *each) for each in figures.values()]

@@ -98,7 +98,7 @@ def _line(point: Point) -> str:
     values = {"s": point.time_s, "W": point.power_w, "J": point.energy_j}
     figures = [quantity(value, unit, missing="unknown") for unit, value in values.items()]
     figures += [f"ran at {point.achieved_core_mhz:.0f} MHz"] if point.achieved_core_mhz else []
-    marks = [point.source] * (not point.source.is_measured) + [*point.flags]
+    marks = point.flags if point.source.is_measured else (point.source, *point.flags)
     return f"{where}: {', '.join(figures)}{''.join(f' [{mark}]' for mark in marks)}"
 
 
@@ -114,7 +114,7 @@ class _Panel(_Lines):
     def __init__(self, errors: Console, as_json: bool) -> None:
         super().__init__(errors, as_json, notes_only=True)
         self._rows: dict[str, _Row] = {}
-        self._headway: Progress | None = None
+        self._progress: Progress | None = None
 
     def _show(self, update: Update) -> None:
         if isinstance(update, TrialStarted):
@@ -132,15 +132,15 @@ class _Panel(_Lines):
                 if point.status is Status.FAILED:
                     self._errors.print(_line(point), style="red", soft_wrap=True)
         elif isinstance(update, Progress):
-            self._headway = update
+            self._progress = update
         elif not isinstance(update, Printed) or not (self._as_json or sys.stdout.isatty()):
             super()._show(update)
         else:
             self._errors.print(Text.from_ansi(update.text.removesuffix("\n")), soft_wrap=True)
 
     def render(self) -> Group | Text:
-        headway = self._headway
-        if headway is None:
+        progress = self._progress
+        if progress is None:
             return Text("Starting agents and checking the GPUs...")
         table = new_table("GPU", "Measuring", "Clock", "Power", numeric_from=2)
         table.expand, table.columns[1].ratio = True, 1
@@ -154,8 +154,10 @@ class _Panel(_Lines):
             )
         if len(rows) > _MOST_ROWS:
             table.add_row(f"and {len(rows) - _MOST_ROWS} more")
-        left = f", about {rough_duration(headway.time_left_s)} left" if headway.time_left_s else ""
+        left = (
+            f", about {rough_duration(progress.time_left_s)} left" if progress.time_left_s else ""
+        )
         footer = Table.grid(padding=(0, 2))
-        bar = ProgressBar(total=max(headway.total, 1), completed=headway.done, width=30)
-        footer.add_row(bar, f"{headway.done} of {headway.total} points{left}")
+        bar = ProgressBar(total=max(progress.total, 1), completed=progress.done, width=30)
+        footer.add_row(bar, f"{progress.done} of {progress.total} points{left}")
         return Group(table, footer)

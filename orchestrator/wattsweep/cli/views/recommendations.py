@@ -1,19 +1,16 @@
 """Recommendations, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
-from wattsweep.cli.views.recommendation_parts import (
-    knob_cell,
-    remarks_on,
-    saving_text,
-)
-from wattsweep.cli.views.recommendation_plot import recommendation_plot
+from wattsweep.cli.views.plot import recommendation_plot
 from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.grouping import each_remark_once
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
@@ -39,8 +36,7 @@ def show_recommendations(result: Recommendations) -> None:
         out.print(f"Assumed: {result.yearly.assumptions}.", style="dim")
     for remark in [*remarks_on(answers), *result.notes]:
         out.print(f"Note: {remark}", style="yellow")
-    measured = {source.is_measured for source in result.sources} == {True}
-    out.print(f"Data: {result.provenance}.", style=None if measured else "bold yellow")
+    show_provenance(result.sources, result.provenance)
 
 
 def _slowdown(answer: Recommendation) -> str:
@@ -118,3 +114,42 @@ def _mean(result: Recommendations) -> Iterator[Text | str]:
     )
     if any(answer.energy_saving_low is not None for answer in counted):
         yield Text("± is a 95% interval, in percentage points.", "dim")
+
+
+_MOST_REMARKS = 8
+_WITHOUT_SETTING = {
+    Verdict.CHANGE: "not set",
+    Verdict.KEEP_DEFAULT: "default",
+    Verdict.LIMITS_UNMET: "none fits",
+    Verdict.NO_DATA: "no data",
+}
+
+
+def saving_text(answer: Recommendation) -> str:
+    return percent(
+        answer.energy_saving, answer.energy_saving_low, answer.energy_saving_high, missing="-"
+    )
+
+
+def knob_cell(answer: Recommendation, knob: Knob, *, first: bool) -> str:
+    if value := answer.setting.get(knob):
+        return f"{value:g}"
+    return _WITHOUT_SETTING[answer.verdict] if first and not answer.setting.knobs else "-"
+
+
+def remarks_on(answers: Sequence[Recommendation]) -> Iterator[str]:
+    """Each remark once, with the workloads that it is about."""
+    pairs = [(a.workload, str(caution)) for a in answers for caution in a.flags]
+    for answer in answers:
+        pairs += [(answer.workload, note) for note in answer.notes]
+        if len(answers) > 1 and answer.verdict is not Verdict.CHANGE:
+            pairs.append((answer.workload, answer.reason))
+    remarks = each_remark_once(pairs, len(answers))
+    yield from remarks[:_MOST_REMARKS]
+    if len(remarks) > _MOST_REMARKS:
+        yield f"{len(remarks) - _MOST_REMARKS} more remarks are in --json."
+
+
+def show_provenance(sources: Sequence[Source], provenance: str) -> None:
+    measured = {source.is_measured for source in sources} == {True}
+    console().print(f"Data: {provenance}.", style=None if measured else "bold yellow")

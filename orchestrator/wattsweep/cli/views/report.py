@@ -4,14 +4,14 @@ from pathlib import Path
 
 from wattsweep.api.report import Report
 from wattsweep.cli.output import console, warn
+from wattsweep.cli.views.recommendations import show_provenance
 from wattsweep_core.quantities import counted
 
 
 def show_report(written: Report, figures: Path | None) -> None:
     out, result = console(), written.recommendations
     out.print(written.headline, style="bold", soft_wrap=True)
-    measured = {source.is_measured for source in result.sources} == {True}
-    out.print(f"Data: {result.provenance}.", style=None if measured else "bold yellow")
+    show_provenance(result.sources, result.provenance)
     if written.figures:
         out.print(f"{counted(len(written.figures), 'figure')} in {figures}", soft_wrap=True)
     elif figures:

@@ -6,20 +6,20 @@ from rich.table import Table
 from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
-from wattsweep.cli.views.recommendation_parts import (
+from wattsweep.cli.views.recommendations import (
     knob_cell,
     remarks_on,
     saving_text,
+    show_provenance,
 )
-from wattsweep_analysis.studies import Figures, SavingRange, Study, StudyRow, StudySummary
-from wattsweep_analysis.studies.build import grouped
+from wattsweep_analysis.grouping import grouped
+from wattsweep_analysis.studies import Figures, Study, StudyRow, StudySummary
+from wattsweep_analysis.studies.study import origin_of, summary_rows
 from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
 _WIDE = 110  # from here on, the default's figures fit beside the best
-_MOST_BATCHES = 8
-_PHASES = {"train": "training", "infer": "inference"}
 _COUNTED_ITEMS = ("image", "token")
 
 
@@ -41,13 +41,11 @@ def show_study(study: Study) -> None:
         out.print(f"The paper: {study.paper}, clocks of other GPUs.", style="dim")
     for remark in [*remarks_on([row.recommendation for row in study.rows]), *study.notes]:
         out.print(f"Note: {remark}", style="yellow")
-    measured = {source.is_measured for source in study.sources} == {True}
-    out.print(f"Data: {study.provenance}.", style=None if measured else "bold yellow")
+    show_provenance(study.sources, study.provenance)
 
 
 def _setting_of(phase: str | None, gpu_model: str | None, source: Source) -> str:
-    origin = "measured" if source.is_measured else source.value
-    return ", ".join(filter(None, [_PHASES.get(phase or "", phase), gpu_model, origin]))
+    return origin_of(phase, gpu_model, "measured" if source.is_measured else source.value)
 
 
 def _title(row: StudyRow) -> str:
@@ -110,20 +108,7 @@ def _most_frugal(rows: Sequence[StudyRow]) -> Text:
 def _summary(summary: StudySummary) -> Iterator[Text | Table]:
     title = _setting_of(summary.phase, summary.gpu_model, summary.source)
     table = new_table("", "workloads", "least", "mean", "most", "mean slowdown")
-    groups = {"": summary.by_network, "batch ": summary.by_batch, "by ": summary.by_algorithm}
-    for prefix, ranges in groups.items():
-        # The tables above already show each batch size, and a long list would bury the rest.
-        if len(ranges) > 1 and (ranges is not summary.by_batch or len(ranges) <= _MOST_BATCHES):
-            for name, savings in ranges.items():
-                table.add_row(prefix + name, *_range_cells(savings))
-    table.add_row("all", *_range_cells(summary.overall), style="bold")
-    if summary.paper_least_saving:
-        least, most = f"{summary.paper_least_saving:.1%}", f"{summary.paper_most_saving:.1%}"
-        table.add_row("the paper", "-", least, "-", most, "-", style="dim")
+    for row in summary_rows(summary, missing="-"):
+        table.add_row(*row, style={"all": "bold", "the paper": "dim"}.get(row[0]))
     yield Text(f"Energy saved: {title}", "bold")
     yield table
-
-
-def _range_cells(of: SavingRange) -> list[str]:
-    shares = (of.least_saving, of.mean_saving, of.most_saving, of.mean_slowdown)
-    return [str(of.workloads), *map(percent, shares)]

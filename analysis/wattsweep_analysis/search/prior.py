@@ -1,18 +1,18 @@
-"""Many imagined pairs of GPU and workload, each of which obeys the physics in its own way.
+"""The search's prior: a roofline and a voltage-frequency model, with random parameters.
 
 The ranges are wide on purpose, and the same for every GPU: measurements do the narrowing.
 """
 
 import numpy as np
 
-from wattsweep_analysis.search.space import Floats, Space
+from wattsweep_analysis.search.space import Floats, SearchSpace
 
 _LOWEST_CORE = 0.08
 _BISECTIONS = 11
 
 
-class Imagined:
-    """One row for each imagined pair. Clocks are fractions of the highest."""
+class PriorSamples:
+    """One row for each sampled pair of GPU and workload. Clocks are fractions of the highest."""
 
     def __init__(self, count: int, rng: np.random.Generator) -> None:
         def between(low: float, high: float) -> Floats:
@@ -77,9 +77,9 @@ class Imagined:
         return low
 
 
-def imagine(space: Space, count: int, rng: np.random.Generator) -> Floats:
-    """Logs of time and power over the default's: imagined pairs x 2 x settings."""
-    pairs = Imagined(count, rng)
+def sample_prior(space: SearchSpace, count: int, rng: np.random.Generator) -> Floats:
+    """Logs of time and power over the default's: sampled pairs x 2 x settings."""
+    pairs = PriorSamples(count, rng)
     asked, mem = space.core[None].astype(np.float32), space.mem[None].astype(np.float32)
     unlocked = np.array([setting.core_mhz is None for setting in space.settings])
     unlocked[0] = True
@@ -94,7 +94,7 @@ def imagine(space: Space, count: int, rng: np.random.Generator) -> Floats:
     return relative
 
 
-def _limited_core(pairs: Imagined, space: Space, default_core: Floats) -> Floats:
+def _limited_core(pairs: PriorSamples, space: SearchSpace, default_core: Floats) -> Floats:
     default_mem = space.mem[None, :1].astype(np.float32)
     default_power = pairs.power(default_core, default_mem, pairs.time(default_core, default_mem))
     distinct, column = np.unique([space.limit, space.mem], axis=1, return_inverse=True)

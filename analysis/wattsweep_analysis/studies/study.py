@@ -1,29 +1,86 @@
-"""Arranges recommendations by network, batch size and algorithm."""
+"""What `study` returns: recommendations arranged by network, batch size and algorithm."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import TypeVar
 
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation import Recommendation, Recommendations
 from wattsweep_analysis.studies.configuration import Configuration, parse_label, recognise
-from wattsweep_analysis.studies.result import (
-    PAPER_SAVINGS,
-    Figures,
-    SavingRange,
-    Study,
-    StudyRow,
-    StudySummary,
-)
 from wattsweep_core.errors import InputError
+from wattsweep_core.gpu import Source
+from wattsweep_core.quantities import percent
 from wattsweep_core.suggestions import suggest
 from wattsweep_core.text import some_of
 
-Key = TypeVar("Key")
+PAPER = "Tang, Wang, Wang and Chu (e-Energy 2019)"
+# The least and the most energy that the paper saved, on the GPUs and libraries of its day.
+PAPER_SAVINGS = {"train": (0.087, 0.231), "infer": (0.196, 0.264)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """At one setting. Power and energy are those of the job's GPUs."""
+
+    items_per_s: float
+    power_w: float
+    energy_per_item_j: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyRow:
+    """One workload on one GPU model. Its figures are None if it has no usable measurement."""
+
+    configuration: Configuration
+    item: str  # image or token; where their number is unknown, what was timed, such as an epoch
+    default: Figures | None
+    best: Figures | None
+    recommendation: Recommendation  # the best setting, its saving and slowdown, and their intervals
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavingRange:
+    """Over some workloads, each at its own best setting. All are fractions of the default."""
+
+    workloads: int
+    least_saving: float
+    mean_saving: float
+    most_saving: float
+    mean_slowdown: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySummary:
+    """One phase on one GPU model, from one source."""
+
+    phase: str | None
+    gpu_model: str | None
+    source: Source
+    overall: SavingRange
+    by_network: dict[str, SavingRange] = field(default_factory=dict)
+    by_batch: dict[str, SavingRange] = field(default_factory=dict)
+    by_algorithm: dict[str, SavingRange] = field(default_factory=dict)
+    paper_least_saving: float | None = None  # for reference: other GPUs and libraries
+    paper_most_saving: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    rows: tuple[StudyRow, ...]
+    summaries: tuple[StudySummary, ...]
+    goal: Goal
+    sources: tuple[Source, ...]
+    provenance: str  # the sources, in words
+    paper: str = PAPER
+    notes: tuple[str, ...] = ()
+
 
 # A batch is the work of one of these, and not of an epoch or a whole execution.
 _STEPS = (None, "iteration", "step")
 _PHASE_ORDER = ("train", "infer", "prefill", "decode", None)
+_PHASE_NOUNS = {"train": "training", "infer": "inference"}
+_MOST_BATCHES = 8
 _SUSPECT_SPEEDUP = 0.03
 
 
@@ -49,13 +106,6 @@ def build_study(answers: Recommendations, labels: Mapping[str, str]) -> Study:
         provenance=answers.provenance,
         notes=(*_unknown_names(known), *_faster_when_slowed(rows), *answers.notes),
     )
-
-
-def grouped(rows: Iterable[StudyRow], key: Callable[[StudyRow], Key]) -> dict[Key, list[StudyRow]]:
-    groups: dict[Key, list[StudyRow]] = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return groups
 
 
 def _row(answer: Recommendation, configuration: Configuration) -> StudyRow:
@@ -143,3 +193,26 @@ def _unknown_names(known: Mapping[str, Configuration | None]) -> Iterator[str]:
             f"No network or batch size can be read from {some_of(names, 1)}. "
             "Give them with --label, like WORKLOAD=googlenet:phase=train,batch=128."
         )
+
+
+def origin_of(phase: str | None, *details: str | None) -> str:
+    """Such as "training, A100, measured"."""
+    return ", ".join(filter(None, [_PHASE_NOUNS.get(phase or "", phase), *details]))
+
+
+def summary_rows(summary: StudySummary, missing: str) -> list[list[str]]:
+    """A name, the number of workloads, the least, mean and most saving, and the mean slowdown."""
+    ranges: list[tuple[str, SavingRange]] = []
+    groups = {"": summary.by_network, "batch ": summary.by_batch, "by ": summary.by_algorithm}
+    for prefix, own in groups.items():
+        # Each batch size has a row of its own elsewhere, and a long list would bury the rest.
+        if len(own) > 1 and (own is not summary.by_batch or len(own) <= _MOST_BATCHES):
+            ranges += [(prefix + name, savings) for name, savings in own.items()]
+    rows = []
+    for name, of in [*ranges, ("all", summary.overall)]:
+        shares = of.least_saving, of.mean_saving, of.most_saving, of.mean_slowdown
+        rows.append([name, str(of.workloads), *map(percent, shares)])
+    if summary.paper_least_saving:
+        least, most = percent(summary.paper_least_saving), percent(summary.paper_most_saving)
+        rows.append(["the paper", missing, least, missing, most, missing])
+    return rows

@@ -1,23 +1,66 @@
-"""The two models: time at one pair of clocks, and how time scales with the clocks."""
+"""The cross-benchmarking models of Wang, Liu and Chu (GPGPU, 2020).
 
-from collections.abc import Sequence
+One gives the time at one pair of clocks, and one how time scales with the clocks. The features,
+learners and hyper-parameters are the authors'.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from wattsweep_analysis.models.counters import Counters, implied_sm_count
-from wattsweep_analysis.models.crossbench import recipe
-from wattsweep_analysis.models.learners import by_setting, log_of_ratios
+from wattsweep_analysis.models.counters import THREADS_PER_WARP, Counters, implied_sm_count
+from wattsweep_analysis.models.learners import (
+    BoostedTrees,
+    SupportVectors,
+    by_setting,
+    log_of_ratios,
+)
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.power import PowerCurve
 from wattsweep_analysis.models.predictor import Candidates
-from wattsweep_analysis.models.signals import Gauge, counted_time_s
+from wattsweep_analysis.models.signals import LoadScale, counted_time_s
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Knob
 from wattsweep_core.suggestions import suggest
+
+Learned = BoostedTrees | SupportVectors
+Learner = Callable[[Floats, Floats], Learned]
+
+_XGBOOST = partial(BoostedTrees.fit, trees=1000, depth=4, rate=0.1, min_child=0.5)
+_RBF = partial(SupportVectors.fit, kernel="rbf", c=10)
+_POLY = partial(SupportVectors.fit, kernel="poly", c=10)
+
+ONE_CLOCK_LEARNERS: dict[str, Learner] = {
+    "xgboost": _XGBOOST,
+    "svr-rbf": partial(_RBF, gamma=1.2, epsilon=0.4),
+    "svr-poly": partial(_POLY, gamma=2, epsilon=2, degree=3),
+}
+SCALING_LEARNERS: dict[str, Learner] = {
+    "xgboost": _XGBOOST,
+    "svr-rbf": partial(_RBF, gamma=0.2, epsilon=0.1),
+    "svr-poly": partial(_POLY, gamma=0.5, epsilon=0.1, degree=2),
+}
+
+
+def features_and_work(counters: Counters) -> tuple[Floats, Floats]:
+    """Seven kinds of work per warp as shares of their sum, then occupancy; and that sum."""
+    operations = ("flop_count_sp", "flop_count_dp", "inst_integer")
+    kinds = np.hstack(
+        [
+            counters.transactions_per_warp("dram"),
+            counters.transactions_per_warp("l2"),
+            counters.per_warp("shared_load_transactions", "shared_store_transactions"),
+            counters.per_warp("tex_cache_transactions"),
+            *(counters.per_warp(name) / THREADS_PER_WARP for name in operations),
+        ]
+    )
+    work = np.maximum(kinds.sum(axis=1, keepdims=True), 1e-9)
+    return np.hstack([kinds / work, counters.occupancy]), work
+
 
 # These two only scale the target, and cancel when predicting.
 _ASSUMED_SM_COUNT = 80
@@ -27,8 +70,8 @@ _ASSUMED_CORE_MHZ = 1400.0
 class Scaling(Stored):
     form: Literal["crossbench-scaling"] = "crossbench-scaling"
     knobs: Array  # (settings, knobs), as ratios to the reference
-    learned: recipe.Learned
-    gauge: Gauge
+    learned: Learned
+    gauge: LoadScale
     power: PowerCurve
 
     def predict(self, observations: Sequence[Observation]) -> Ratios:
@@ -42,7 +85,7 @@ class OneClock(Stored):
     form: Literal["crossbench-one-clock"] = "crossbench-one-clock"
     core_mhz: float
     sm_count: int
-    learned: recipe.Learned
+    learned: Learned
     fewest_cycles: float  # per unit of work, in training
 
     def predict(self, observations: Sequence[Observation]) -> Ratios:
@@ -55,27 +98,25 @@ class OneClock(Stored):
 
 def candidates(training: Sweeps, learner: str | None) -> Candidates:
     """A table at one setting trains the one-clock model, and a sweep the scaling model."""
-    names = list(recipe.SCALING_LEARNERS)
+    names = list(SCALING_LEARNERS)
     if learner is not None and learner not in names:
         raise InputError(f"There is no learner {learner!r}.", suggest(learner, names))
     if len(training.settings) == 1:
         chosen = [learner] if learner else names
-        return {name: partial(_fit_one_clock, recipe.ONE_CLOCK_LEARNERS[name]) for name in chosen}
+        return {name: partial(_fit_one_clock, ONE_CLOCK_LEARNERS[name]) for name in chosen}
     name = learner or "xgboost"
-    return {name: partial(_fit_scaling, recipe.SCALING_LEARNERS[name])}
+    return {name: partial(_fit_scaling, SCALING_LEARNERS[name])}
 
 
 def _scaling_inputs(observations: Sequence[Observation], knobs: Floats) -> Floats:
-    return by_setting(recipe.features_and_work(Counters(observations))[0], knobs)
+    return by_setting(features_and_work(Counters(observations))[0], knobs)
 
 
-def _log_time(
-    learned: recipe.Learned, observations: Sequence[Observation], knobs: Floats
-) -> Floats:
+def _log_time(learned: Learned, observations: Sequence[Observation], knobs: Floats) -> Floats:
     return log_of_ratios(learned.predict(_scaling_inputs(observations, knobs)), len(observations))
 
 
-def _fit_scaling(learner: recipe.Learner, training: Sweeps) -> Scaling:
+def _fit_scaling(learner: Learner, training: Sweeps) -> Scaling:
     """The paper has no power model, so ours follows its times."""
     used = [knob for knob in Knob if knob is not Knob.POWER or training.depths(knob).any()]
     knobs = np.exp(-np.column_stack([training.depths(knob) for knob in used]))
@@ -83,7 +124,7 @@ def _fit_scaling(learner: recipe.Learner, training: Sweeps) -> Scaling:
     targets = np.exp(measured.log_time).ravel()
     known = np.isfinite(targets)
     learned = learner(_scaling_inputs(observations, knobs)[known], targets[known])
-    gauge = Gauge.fit(observations)
+    gauge = LoadScale.fit(observations)
     fitted = _log_time(learned, observations, knobs)
     power = PowerCurve.fit(gauge.loads(observations), fitted, measured.log_power)
     return Scaling(knobs=knobs, learned=learned, gauge=gauge, power=power)
@@ -94,11 +135,11 @@ def _one_clock_inputs(
 ) -> tuple[Floats, Floats]:
     """The features, and each kernel's time if a unit of work took one cycle."""
     counters = Counters(observations)
-    features, work = recipe.features_and_work(counters)
+    features, work = features_and_work(counters)
     return features, (work * counters.rounds(sm_count) / (core_mhz * 1e6))[:, 0]
 
 
-def _fit_one_clock(learner: recipe.Learner, training: Sweeps) -> OneClock:
+def _fit_one_clock(learner: Learner, training: Sweeps) -> OneClock:
     observations = training.observations
     core_mhz = float(np.nan_to_num(training.levels(Knob.CORE)[0], nan=_ASSUMED_CORE_MHZ))
     sm_count = implied_sm_count(observations, core_mhz) or _ASSUMED_SM_COUNT

@@ -1,9 +1,13 @@
-"""What time and power may be at every setting, given those measured so far.
+"""The posterior of time and power at every setting: a mixture of Gaussian processes.
 
-Each imagined curve is the mean of a Gaussian process that allows for three departures from it:
-other physics nearby, smooth effects that no physics foresaw, and a jitter at each setting. How
-large the last two are is weighed from the measurements too, so a workload that disobeys the
-physics is soon modelled by its measurements alone.
+For the logarithms of both over the default's, at a setting x:
+
+    f(x) = m(x) + physics(x) + a * smooth(x) + b * jitter(x)
+
+The mean m is one of the prior's sampled curves. `physics` has their covariance, scaled down,
+`smooth` a Matérn 3/2 kernel, and `jitter` is white. Each choice of m, a and b is a component,
+weighted by its marginal likelihood, so a workload that disobeys the physics is soon modelled by
+its measurements alone. Draws are made by systematic resampling and Matheron's rule.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,10 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from wattsweep_analysis.search.space import Floats, Space
+from wattsweep_analysis.search.space import Floats, SearchSpace
 
 _DRAWS = 512
-_NEARBY_PHYSICS = 0.25  # of the spread of all imagined curves
+_NEARBY_PHYSICS = 0.25  # of the spread of all prior curves
 _SMOOTH_OVER = 0.4  # of a knob's span
 _INTERACTION = 2.0  # of the two clocks at their lowest, against the other smooth effects
 _LEVEL = 0.1  # the default is one noisy measurement too, which shifts every ratio alike
@@ -41,7 +45,7 @@ def _one_thread() -> Iterator[None]:
         yield
 
 
-class Measured(NamedTuple):
+class Evidence(NamedTuple):
     """Arrays are 2 x measured settings: the logs of time and of power, over the default's."""
 
     indices: Sequence[int]
@@ -49,12 +53,12 @@ class Measured(NamedTuple):
     errors: Floats  # standard errors; 0 where there is no interval
 
 
-class Belief:
+class Posterior:
     @_one_thread()
-    def __init__(self, space: Space, imagined: Floats, rng: np.random.Generator) -> None:
-        self._imagined = imagined
+    def __init__(self, space: SearchSpace, prior: Floats, rng: np.random.Generator) -> None:
+        self._prior = prior
         self._rng = rng
-        self._nearby = _NEARBY_PHYSICS * (imagined - imagined.mean(axis=0))
+        self._nearby = _NEARBY_PHYSICS * (prior - prior.mean(axis=0))
         scaled = np.sqrt(3) * space.distances(slice(None)) / _SMOOTH_OVER
         self._smooth = (1 + scaled) * np.exp(-scaled)  # Matérn 3/2
         # What each clock does alone says little about lowering both.
@@ -64,14 +68,14 @@ class Belief:
         shape = (_DRAWS, 2, len(scaled))
         self._smooth_draws = rng.standard_normal(shape, np.float32) @ root.T
         self._jitter_draws = rng.standard_normal(shape, np.float32)
-        self._nearby_draws = self._nearby[rng.integers(len(imagined), size=_DRAWS)]
+        self._nearby_draws = self._nearby[rng.integers(len(prior), size=_DRAWS)]
         self._nearby_draws += _LEVEL * rng.standard_normal((_DRAWS, 2, 1), np.float32)
 
     @_one_thread()
-    def draws(self, measured: Measured) -> Floats:
+    def draws(self, measured: Evidence) -> Floats:
         """Curves that agree with the measurements: draws x 2 x settings."""
         at = list(measured.indices)
-        curves = len(self._imagined)
+        curves = len(self._prior)
         # Covariances, from each measured value to each value of a curve.
         nearby = self._nearby[:, :, at].reshape(curves, -1).T @ self._nearby.reshape(curves, -1)
         physics = nearby / curves + np.kron(np.eye(2), np.full(self._smooth[at].shape, _LEVEL**2))
@@ -80,7 +84,7 @@ class Belief:
         whiteners = _whiteners(measured, physics[:, columns], smooth[:, columns])
         which, curve = np.divmod(_resample(self._log_weights(measured, whiteners)), curves)
         unforeseen, jitter = np.split(_SCALES[which, :, None].astype(np.float32), [1], axis=1)
-        draws: Floats = self._imagined[curve] + self._nearby_draws
+        draws: Floats = self._prior[curve] + self._nearby_draws
         draws += unforeseen * self._smooth_draws
         draws += jitter * self._jitter_draws
         errors = measured.errors * self._rng.standard_normal((_DRAWS, 2, len(at)))
@@ -95,9 +99,9 @@ class Belief:
             draws[own] += pull.reshape(len(pull), 2, -1)
         return draws
 
-    def _log_weights(self, measured: Measured, whiteners: Floats) -> Floats:
-        """Hypotheses x imagined curves."""
-        misses = measured.logs.astype(np.float32) - self._imagined[:, :, list(measured.indices)]
+    def _log_weights(self, measured: Evidence, whiteners: Floats) -> Floats:
+        """Hypotheses x prior curves."""
+        misses = measured.logs.astype(np.float32) - self._prior[:, :, list(measured.indices)]
         whitened = whiteners.astype(np.float32) @ misses.reshape(len(misses), -1).T
         surprise = np.einsum("hij,hij->hj", whitened, whitened)
         sharpness = np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(axis=1)
@@ -105,7 +109,7 @@ class Belief:
         return log_weights
 
 
-def _whiteners(measured: Measured, physics: Floats, smooth: Floats) -> Floats:
+def _whiteners(measured: Evidence, physics: Floats, smooth: Floats) -> Floats:
     """For each hypothesis, the inverse Cholesky factor of the measurements' covariance."""
     noise = (_SCALES[:, 1:, None] ** 2 + measured.errors**2).reshape(len(_SCALES), -1, 1)
     covariances = physics + _SCALES[:, :1, None] ** 2 * smooth + noise * np.eye(len(smooth))

@@ -38,7 +38,7 @@ _UNUSABLE = {
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Issue:
     name: str
     is_excluded: bool  # from the plots and the answer
     count: int
@@ -47,15 +47,15 @@ class Trouble:
     points: Listing
 
 
-def troubles_of(trials: Sequence[Trial]) -> list[Trouble]:
+def issues_of(trials: Sequence[Trial]) -> list[Issue]:
     """Those that exclude points come first."""
     found: dict[str, list[Point]] = defaultdict(list)
     for trial in trials:
         for row in trial.rows:
             for kind in row.flags if trial.usable else _kinds_when_unusable(trial, row):
                 found[kind].append(row)
-    troubles = [_trouble(kind, points) for kind, points in found.items()]
-    return sorted(troubles, key=lambda trouble: (not trouble.is_excluded, -trouble.count))
+    issues = [_issue(kind, points) for kind, points in found.items()]
+    return sorted(issues, key=lambda issue: (not issue.is_excluded, -issue.count))
 
 
 def _kinds_when_unusable(trial: Trial, row: Point) -> Iterator[str]:
@@ -69,7 +69,7 @@ def _kinds_when_unusable(trial: Trial, row: Point) -> Iterator[str]:
         yield "spoiled job" if (row.time_s or 0) > 0 else "without a time"
 
 
-def _trouble(kind: str, points: Sequence[Point]) -> Trouble:
+def _issue(kind: str, points: Sequence[Point]) -> Issue:
     meaning, next_step = (
         (kind.meaning, kind.next_step) if isinstance(kind, Flag) else _UNUSABLE[kind]
     )
@@ -94,7 +94,7 @@ def _trouble(kind: str, points: Sequence[Point]) -> Trouble:
         figures["°C"] = [f"{p.temperature_c:.0f}" if p.temperature_c else "" for p in shown]
     listing = Listing.without_blanks(labels, figures, len(points) - len(shown))
     is_excluded = kind in _UNUSABLE or kind in DISQUALIFYING
-    return Trouble(str(kind), is_excluded, len(points), meaning, next_step, listing)
+    return Issue(str(kind), is_excluded, len(points), meaning, next_step, listing)
 
 
 def _shortened(reason: str) -> str:

@@ -1,1 +1,0 @@
-"""The cross-benchmarking models of Wang, Liu and Chu (GPGPU, 2020)."""
