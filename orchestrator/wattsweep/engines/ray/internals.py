@@ -25,7 +25,7 @@ from wattsweep_core.interpreter import package_roots
 RAY_MINOR_VERSIONS = range(57, 62)
 
 _CALLER_VARIABLE = "WATTSWEEP_CALLER_ENVIRONMENT"
-_BORROWED_VARIABLES = ("HOME", "PYTHONPATH", "OPENBLAS_NUM_THREADS")
+_BORROWED_VARIABLES = ("HOME", "PYTHONPATH", "OPENBLAS_NUM_THREADS", "ARROW_DEFAULT_MEMORY_POOL")
 # Ray puts Unix sockets about 75 characters below its folder, and their paths end at 107.
 _LONGEST_TEMP_PATH = 16
 # Ray fails to import beside an `amdsmi` that lacks its library, as installed with Zeus.
@@ -49,7 +49,7 @@ def ray_environment(folder: Path, caller: Mapping[str, str], token: str) -> dict
     hidden = folder / "hidden"
     hidden.mkdir(exist_ok=True)
     for module in _HIDDEN_MODULES:
-        (hidden / f"{module}.py").write_text("raise ImportError\n")
+        (hidden / f"{module}.py").write_text(f"raise ModuleNotFoundError(name={module!r})\n")
     # Actors do not inherit sys.path. Site-packages must not be moved ahead of the standard library.
     roots = [root for root in package_roots() if not root.endswith("-packages")]
     python_path = filter(None, [str(hidden), *roots, caller.get("PYTHONPATH")])
@@ -77,6 +77,8 @@ def ray_environment(folder: Path, caller: Mapping[str, str], token: str) -> dict
         "RAY_task_events_report_interval_ms": "0",
         # Optional. NumPy would start a spinning thread for each core in every agent.
         "OPENBLAS_NUM_THREADS": "1",
+        # Optional. Arrow's own allocator reserves megabytes for an agent's few small batches.
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
     }
 
 
