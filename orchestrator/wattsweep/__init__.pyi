@@ -1,11 +1,10 @@
 """The public API. `__init__.py` reads this list, and imports each name on first use."""
 
 from wattsweep.api.advise import advise as advise
+from wattsweep.api.advise import characterize as characterize
+from wattsweep.api.advise import open_characterization as open_characterization
 from wattsweep.api.agent import NodeReady as NodeReady
 from wattsweep.api.agent import serve_agent as serve_agent
-from wattsweep.api.characterize import characterize as characterize
-from wattsweep.api.characterize import open_characterization as open_characterization
-from wattsweep.api.compare import compare as compare
 from wattsweep.api.demo import demo as demo
 from wattsweep.api.doctor import Diagnosis as Diagnosis
 from wattsweep.api.doctor import doctor as doctor
@@ -22,6 +21,7 @@ from wattsweep.api.model import fit_model as fit_model
 from wattsweep.api.monitor import monitor as monitor
 from wattsweep.api.predict import Prediction as Prediction
 from wattsweep.api.predict import predict as predict
+from wattsweep.api.recommend import compare as compare
 from wattsweep.api.recommend import recommend as recommend
 from wattsweep.api.recommend import study as study
 from wattsweep.api.report import Report as Report
@@ -45,6 +45,7 @@ from wattsweep.selftests.result import CheckResult as CheckResult
 from wattsweep.selftests.result import CheckStatus as CheckStatus
 from wattsweep.selftests.result import SelfTest as SelfTest
 from wattsweep.updates import GpuReleased as GpuReleased
+from wattsweep.updates import Headway as Headway
 from wattsweep.updates import LiveReading as LiveReading
 from wattsweep.updates import Note as Note
 from wattsweep.updates import Printed as Printed

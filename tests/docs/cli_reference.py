@@ -1,13 +1,17 @@
-"""Writes the tables of docs/cli.md from the command line itself: `make docs`."""
+"""Writes the tables of docs/cli.md and docs/plans.md from the options themselves: `make docs`."""
 
+import re
+import textwrap
 from collections import Counter
 from pathlib import Path
 
 import typer
 
 from wattsweep.cli.app import build_command
+from wattsweep.plans.plan import Plan, options_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+PLANS = PAGE.with_name("plans.md")
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 _SHARED_FROM = 3  # commands
 
@@ -41,11 +45,12 @@ def _table(heading, rows):
 def _section(name, command, shared):
     own = [p for p in command.params if _row(p) not in shared and "--json" not in p.opts]
     usage = [p.metavar if p.required else f"[{p.metavar}]" for p in own if not _is_option(p)]
-    usage += ["[-- CMD]"] * bool(command.context_settings.get("allow_extra_args"))
+    if command.allow_extra_args:
+        usage.append("[-- CMD]")
     borrowed = [f"`{p.opts[-1]}`" for p in command.params if _row(p) in shared]
     return [
         f"## `{' '.join([name, *usage])}`",
-        command.help.strip(),
+        *(textwrap.fill(text, 105, break_on_hyphens=False) for text in command.help.split("\n\n")),
         _table("Argument", list(map(_row, own))),
         f"Shared: {', '.join(borrowed)}." if borrowed else "",
     ]
@@ -63,5 +68,16 @@ def page():
     )
 
 
+def plans_page():
+    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+    for key, option in options_of("sweep").items():
+        default = getattr(Plan(), key)
+        shown = "" if default in (None, ()) else f"`{str(default).lower()}`"
+        rows.append(f"| `{key}` | {shown} | {option.help} |")
+    table = "\n".join(rows) + "\n"
+    return re.sub(r"(?m)^\| Key \|.*\n(\|.*\n)+", lambda _: table, PLANS.read_text())
+
+
 if __name__ == "__main__":
     PAGE.write_text(page())
+    PLANS.write_text(plans_page())

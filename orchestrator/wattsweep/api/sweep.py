@@ -147,7 +147,7 @@ def resume(
         screen = partial(same_hardware, manifest.gpus)
         with prepared_sweep(plan, recorder, workloads=kernels, screen=screen) as (resolved, joined):
             if absent := len(manifest.gpus) - len(resolved.gpu_specs):
-                recorder(Note(f"{absent} of the run's {len(manifest.gpus)} GPUs are not here."))
+                recorder.note(f"{absent} of the run's {len(manifest.gpus)} GPUs are not here.")
                 models = {gpu_spec.info.model for gpu_spec in resolved.gpu_specs}
                 can_stand_in = plan.has_axes and not plan.each_gpu
                 recorder.is_whole = can_stand_in and all(g.model in models for g in manifest.gpus)

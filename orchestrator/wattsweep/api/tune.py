@@ -100,14 +100,14 @@ def tune(
             plan, job, recorder, lambda one: stack.enter_context(drive(one))
         )
         if isinstance(job, ServerSpec):
-            recorder(Note(_SERVER_NOTE))
+            recorder.note(_SERVER_NOTE)
         elif job and not (keep_running or plan.step_pattern):
-            recorder(Note(_COMMAND_NOTE))
+            recorder.note(_COMMAND_NOTE)
         coordinator.run()
         points = recorder.points
         if keep_running and points and all(point.status is Status.OK for point in points):
             best = recommendation.recommend(points, goal).recommendations[0].setting
-            recorder(Note(f"The job runs on to its end with: {best}."))
+            recorder.note(f"The job runs on to its end with: {best}.")
             coordinator.finish_job(resolved.groups[0], best)
     assert recorder.folder is not None
     run = open_run(recorder.folder)

@@ -10,13 +10,13 @@ from typing import Annotated, Any
 
 import typer
 
-from wattsweep.cli import measuring, node, predicting, results  # noqa: F401  (they add commands)
-from wattsweep.cli.flags import HELP_FLAGS, app
+from wattsweep.cli import measuring, node, predicting, results
 from wattsweep.cli.output import console, print_json
 from wattsweep.plans.plan import UnusedOptionWarning
 from wattsweep_core.errors import ExitCode, WattsweepError
 from wattsweep_core.version import VERSION
 
+_HELP_FLAGS = ["-h", "--help"]
 _signals_seen: list[int] = []
 
 
@@ -26,7 +26,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _global_options(
     version: Annotated[
         bool,
@@ -43,7 +42,7 @@ def _global_options(
 
 def _show_switches_bare(command: Any) -> None:
     """Typer puts <bool> after a switch, which reads as if it took a value."""
-    for parameter in command.get_params(typer.Context(command, help_option_names=HELP_FLAGS)):
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP_FLAGS)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
     for inner in getattr(command, "commands", {}).values():
@@ -51,6 +50,11 @@ def _show_switches_bare(command: Any) -> None:
 
 
 def build_command() -> Any:
+    settings = {"help_option_names": _HELP_FLAGS}
+    app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings=settings)
+    app.callback()(_global_options)
+    for module in (measuring, results, predicting, node):
+        app.add_typer(module.commands)
     command = typer.main.get_command(app)
     _show_switches_bare(command)
     return command

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import wattsweep
-from wattsweep.cli.flags import Panel, argument, command, flag
+from wattsweep.cli.flags import Commands, argument, flag, job_of
 from wattsweep.cli.output import console, print_json, show, show_progress, warn
 from wattsweep_core.errors import ExitCode
 from wattsweep_core.point import Point, Status
@@ -17,14 +17,14 @@ from wattsweep_core.point import Point, Status
 if TYPE_CHECKING:
     from wattsweep import Measured, Recommendations, Run
 
+commands = Commands("Measure")
+
 OUT = flag("--out RUN", "The new folder for the run. By default, one under ./runs.", Path)
 _OUT_IF_WANTED = flag("--out RUN", "Also store the result as a run, in this new folder.", Path)
 
 
-@command(
-    "demo",
-    Panel.MEASURE,
-    flag("--out RUN", "The new folder for the run. By default, a temporary one.", Path),
+@commands.add(
+    "demo", flag("--out RUN", "The new folder for the run. By default, a temporary one.", Path)
 )
 def demo(as_json: bool, **options: Any) -> None:
     """Sweep four simulated GPUs and write a report. Needs no GPU."""
@@ -37,14 +37,13 @@ def demo(as_json: bool, **options: Any) -> None:
     raise typer.Exit(code)
 
 
-@command(
+@commands.add(
     "sweep",
-    Panel.MEASURE,
     argument("plan", "PLAN.yaml", "A file of options. Flags replace its values.", default=None),
     OUT,
     flag("--dry-run", "List what would be measured and estimate the time. Changes nothing."),
 )
-def sweep(as_json: bool, dry_run: bool, **options: Any) -> None:
+def sweep(ctx: typer.Context, as_json: bool, dry_run: bool, **options: Any) -> None:
     """Measure a grid of clocks and power limits, and recommend a setting.
 
     Every combination of workload, core clock, memory clock and power limit is measured in random
@@ -53,6 +52,7 @@ def sweep(as_json: bool, dry_run: bool, **options: Any) -> None:
 
     The run stores its goal, so that `recommend` and `report` give the same answer later.
     """
+    options["command"] = job_of(ctx) or None
     if dry_run:
         from wattsweep.cli.views.dry_run import show_dry_run
 
@@ -63,7 +63,7 @@ def sweep(as_json: bool, dry_run: bool, **options: Any) -> None:
     raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
 
 
-@command("resume", Panel.MEASURE, argument("run", "RUN", "The folder of the unfinished sweep."))
+@commands.add("resume", argument("run", "RUN", "The folder of the unfinished sweep."))
 def resume(as_json: bool, **options: Any) -> None:
     """Finish a sweep that was cut short, measuring only what is missing.
 
@@ -75,8 +75,8 @@ def resume(as_json: bool, **options: Any) -> None:
     raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
 
 
-@command("tune", Panel.MEASURE, OUT)
-def tune(as_json: bool, attach: bool | None, **options: Any) -> None:
+@commands.add("tune", OUT)
+def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any) -> None:
     """Search for your job's best setting in a few trials, and confirm it.
 
     Bayesian optimisation chooses each setting from the results so far. The winner and the default
@@ -85,7 +85,9 @@ def tune(as_json: bool, attach: bool | None, **options: Any) -> None:
     needs root.
     """
     with show_progress(as_json) as on_update:
-        result = wattsweep.tune(attach=bool(attach), on_update=on_update, **options)
+        result = wattsweep.tune(
+            command=job_of(ctx), attach=bool(attach), on_update=on_update, **options
+        )
     code = _show_run(result.run, result.answer, as_json)
     # The job was the user's real work, so its failure outranks how the tuning went.
     if options["keep_running"] and result.exit_code:
@@ -97,20 +99,22 @@ def tune(as_json: bool, attach: bool | None, **options: Any) -> None:
     raise typer.Exit(code)
 
 
-@command("measure", Panel.MEASURE, _OUT_IF_WANTED)
-def measure(as_json: bool, **options: Any) -> None:
+@commands.add("measure", _OUT_IF_WANTED)
+def measure(ctx: typer.Context, as_json: bool, **options: Any) -> None:
     """Measure the time, power and energy of a command or of workloads.
 
     It changes no setting, and needs no root. The exit code is your command's.
     """
     output = "stderr" if as_json else "inherit"
-    with show_progress(as_json, notes_only=bool(options["command"])) as on_update:
-        result = wattsweep.measure(output=output, on_update=on_update, **options)
+    with show_progress(as_json, notes_only=bool(job_of(ctx))) as on_update:
+        result = wattsweep.measure(
+            command=job_of(ctx), output=output, on_update=on_update, **options
+        )
     raise typer.Exit(_show_measured(result, as_json, on_stderr=False))
 
 
-@command("run", Panel.MEASURE, _OUT_IF_WANTED)
-def run(as_json: bool, **options: Any) -> None:
+@commands.add("run", _OUT_IF_WANTED)
+def run(ctx: typer.Context, as_json: bool, **options: Any) -> None:
     """Run your job once under a setting, and put the GPUs back afterwards.
 
     Give the setting with --core, --mem or --power, or take the one that an earlier run recommends
@@ -119,13 +123,12 @@ def run(as_json: bool, **options: Any) -> None:
     """
     output = "stderr" if as_json else "inherit"
     with show_progress(as_json, notes_only=True) as on_update:
-        result = wattsweep.run(output=output, on_update=on_update, **options)
+        result = wattsweep.run(job_of(ctx), output=output, on_update=on_update, **options)
     raise typer.Exit(_show_measured(result, as_json, on_stderr=True))
 
 
-@command(
+@commands.add(
     "workloads",
-    Panel.MEASURE,
     argument("names", "NAME", "Workloads or suites to describe, as after -w.", list[str], None),
     flag("--source", "Print the CUDA source of the one workload that is named."),
 )

@@ -9,16 +9,18 @@ from typing import Any
 import typer
 
 import wattsweep
-from wattsweep.cli.flags import Panel, command, flag, plan_flag
+from wattsweep.cli.flags import Commands, flag, plan_flag
 from wattsweep.cli.output import console, print_json, show, warn
 from wattsweep_core.errors import ExitCode
 from wattsweep_core.plain import to_plain
 from wattsweep_core.quantities import counted
 
+commands = Commands("This node")
+
 _PAGE_ADDRESS = "127.0.0.1:9410"
 
 
-@command("doctor", Panel.NODE, plan_flag("gpus"))
+@commands.add("doctor", plan_flag("gpus"))
 def doctor(as_json: bool, **options: Any) -> None:
     """Check what this node's GPUs allow, and say how to fix what is in the way.
 
@@ -32,9 +34,8 @@ def doctor(as_json: bool, **options: Any) -> None:
         raise typer.Exit(ExitCode.FAILED)
 
 
-@command(
+@commands.add(
     "selftest",
-    Panel.NODE,
     flag("--set", "Also change the clocks and the power limit, and put them back. Needs root."),
     flag("--out FILE", "The new JSON file for the results. By default, a dated one here.", Path),
     plan_flag("gpus"),
@@ -57,7 +58,7 @@ def selftest(as_json: bool, **options: Any) -> None:
     raise typer.Exit(result.exit_code)
 
 
-@command("status", Panel.NODE)
+@commands.add("status")
 def status(as_json: bool) -> None:
     """Show which GPUs wattsweep has changed on this node, and for whom."""
     from wattsweep.cli.views.status import show_status
@@ -65,9 +66,8 @@ def status(as_json: bool) -> None:
     show(wattsweep.status(), show_status, as_json)
 
 
-@command(
+@commands.add(
     "restore",
-    Panel.NODE,
     flag(
         "--discard",
         "If a GPU's journal cannot be read or carried out, reset its clocks and set the journal "
@@ -96,9 +96,8 @@ def restore(as_json: bool, discard: bool, check_driver: bool) -> None:
         raise typer.Exit(ExitCode.PARTIAL if in_part else ExitCode.FAILED)
 
 
-@command(
+@commands.add(
     "monitor",
-    Panel.NODE,
     flag(
         "--listen HOST:PORT",
         "Where to serve the page. With 0.0.0.0:9410, other machines can read it.",
@@ -123,9 +122,8 @@ def monitor(as_json: bool, **options: Any) -> None:
             time.sleep(1)  # a signal that another thread caught is handled on waking
 
 
-@command(
+@commands.add(
     "agent",
-    Panel.NODE,
     flag("--head HOST", "Start a new cluster, at this machine's address: HOST or HOST:PORT."),
     flag("--join HOST", "Join the cluster whose head is at HOST or HOST:PORT."),
     flag("--name NODE", "This node's name in results. By default, the host name."),

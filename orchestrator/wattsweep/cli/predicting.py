@@ -6,15 +6,19 @@ from typing import Any
 import typer
 
 import wattsweep
-from wattsweep.cli.flags import REQUIRED, Panel, app, argument, command, flag
+from wattsweep.cli.flags import REQUIRED, Commands, argument, flag, job_of
 from wattsweep.cli.measuring import OUT, exit_code
 from wattsweep.cli.output import console, print_json, show, show_progress, warn
 from wattsweep_core.errors import InputError
 
-_models = typer.Typer(
-    no_args_is_help=True, help="Fit or score a model that predicts time and power at each setting."
+commands = Commands("Predict and advise")
+
+_models = Commands(
+    None,
+    no_args_is_help=True,
+    help="Fit or score a model that predicts time and power at each setting.",
 )
-app.add_typer(_models, name="model", rich_help_panel=Panel.PREDICT)
+commands.add_typer(_models, name="model", rich_help_panel="Predict and advise")
 
 _MODEL_FLAGS = (
     argument(
@@ -47,12 +51,8 @@ _MODEL_FLAGS = (
 )
 
 
-@command(
-    "fit",
-    None,
-    flag("--out MODEL", "The new file to write the model to.", Path, REQUIRED),
-    *_MODEL_FLAGS,
-    group=_models,
+@_models.add(
+    "fit", flag("--out MODEL", "The new file to write the model to.", Path, REQUIRED), *_MODEL_FLAGS
 )
 def fit(as_json: bool, kind: str, table: Path | None, **options: Any) -> None:
     """Fit a model to sweeps of several workloads on one kind of GPU."""
@@ -63,12 +63,10 @@ def fit(as_json: bool, kind: str, table: Path | None, **options: Any) -> None:
     show(result, show_fitted, as_json)
 
 
-@command(
+@_models.add(
     "evaluate",
-    None,
     flag("--test TABLE", "Train on all of TABLE, and score on this other run or table.", Path),
     *_MODEL_FLAGS,
-    group=_models,
 )
 def evaluate(as_json: bool, kind: str, table: Path | None, **options: Any) -> None:
     """Score a kind of model on workloads that it never saw.
@@ -94,9 +92,8 @@ def _kind_and_table(first: str, second: Path | None) -> tuple[str, Path]:
     return Kind.ONERUN, Path(first)
 
 
-@command(
+@commands.add(
     "predict",
-    Panel.PREDICT,
     argument("model", "MODEL", "A model file from `model fit`."),
     argument("input", "INPUT", "A run, a table, a profiler's export, or a .cu or .ptx file."),
     flag("--format FORMAT", "Write the predicted rows as csv, json or parquet."),
@@ -121,9 +118,8 @@ def predict(as_json: bool, model: Path, input: Path, format: str | None, out: Pa
         predictions.show_prediction(result)
 
 
-@command(
+@commands.add(
     "characterize",
-    Panel.PREDICT,
     argument("run", "RUN", "Measure nothing, and show this earlier run again.", default=None),
     OUT,
 )
@@ -147,9 +143,8 @@ def characterize(as_json: bool, **options: Any) -> None:
     raise typer.Exit(exit_code(run.points, whole=run.manifest.is_complete))
 
 
-@command(
+@commands.add(
     "advise",
-    Panel.PREDICT,
     argument(
         "profiles",
         "PROFILE",
@@ -168,7 +163,9 @@ def characterize(as_json: bool, **options: Any) -> None:
     flag("--skip-launches N", "Let this many kernel launches pass before profiling.", int, 0),
     flag("--launches N", "Profile at most this many launches. For a command, 500.", int),
 )
-def advise(as_json: bool, top: int, profiles: list[Path] | None, **options: Any) -> None:
+def advise(
+    ctx: typer.Context, as_json: bool, top: int, profiles: list[Path] | None, **options: Any
+) -> None:
     """Rank what to fix in a kernel, to save time, power and energy.
 
     It reads a profile, or makes one with Nsight Compute from -w or from a command after --. It
@@ -177,6 +174,8 @@ def advise(as_json: bool, top: int, profiles: list[Path] | None, **options: Any)
     from wattsweep.cli.views.advice import show_advice
 
     with show_progress(as_json, notes_only=True) as on_update:
-        advice = wattsweep.advise(profiles or (), on_update=on_update, **options)
+        advice = wattsweep.advise(
+            profiles or (), command=job_of(ctx), on_update=on_update, **options
+        )
     show(advice, lambda _: show_advice(console(), advice, top), as_json)
     warn(*advice.notes)

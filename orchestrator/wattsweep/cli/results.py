@@ -7,11 +7,13 @@ from typing import Any
 import typer
 
 import wattsweep
-from wattsweep.cli.flags import REQUIRED, Panel, argument, command, flag
+from wattsweep.cli.flags import REQUIRED, Commands, argument, flag
 from wattsweep.cli.output import console, print_json, show, warn
 from wattsweep.plans.plan import GOAL
 from wattsweep_core.errors import InputError
 from wattsweep_core.quantities import counted
+
+commands = Commands("Results")
 
 _YEARLY: dict[str, Any] = {"rich_help_panel": "Yearly savings"}
 _RUN = argument("run", "RUN", "A run folder, or a table file such as a CSV.")
@@ -19,13 +21,12 @@ _WORKLOADS = flag("-w --workloads A,B", "Use only these workloads of the run.", 
 _BASELINE = flag(
     "--baseline SETTING",
     "Compare with this setting instead of the default: 1312, core=1800,mem=4500 or power=250.",
-    rich_help_panel=GOAL,
+    rich_help_panel=GOAL.title,
 )
 
 
-@command(
+@commands.add(
     "recommend",
-    Panel.RESULTS,
     _RUN,
     _WORKLOADS,
     flag("--emit FORM", "Print the setting ready to paste, as nvidia-smi, slurm or json."),
@@ -67,9 +68,8 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
         show_recommendations(result)
 
 
-@command(
+@commands.add(
     "report",
-    Panel.RESULTS,
     _RUN,
     flag("--out FILE", "The HTML file to write. By default, RUN/report.html.", Path),
     flag("--figures DIR", "Also write each plot to a file of its own in this folder.", Path),
@@ -93,9 +93,8 @@ def report(as_json: bool, **options: Any) -> None:
         show_report(written, options["figures"])
 
 
-@command(
+@commands.add(
     "study",
-    Panel.RESULTS,
     _RUN,
     flag(
         "--label LABEL",
@@ -115,9 +114,8 @@ def study(as_json: bool, **options: Any) -> None:
     show(wattsweep.study(**options), show_study, as_json)
 
 
-@command(
+@commands.add(
     "compare",
-    Panel.RESULTS,
     argument("a", "A", "The run or table from before the change."),
     argument("b", "B", "The run or table from after the change."),
     flag("--threshold PERCENT", "Ignore changes smaller than this, however certain.", default="2%"),
@@ -136,9 +134,8 @@ def compare(as_json: bool, **options: Any) -> None:
     raise typer.Exit(result.exit_code)
 
 
-@command(
+@commands.add(
     "export",
-    Panel.RESULTS,
     _RUN,
     flag("--format FORMAT", "csv, json or parquet. By default, the extension of --out, or csv."),
     flag("--out FILE", "Write to this new file instead of standard output.", Path),
@@ -161,9 +158,8 @@ def export(as_json: bool, out: Path | None, **options: Any) -> None:
         console().print(f"Wrote {counted(rows, 'row')} to {result.out}.", soft_wrap=True)
 
 
-@command(
+@commands.add(
     "import",
-    Panel.RESULTS,
     argument("path", "FILE", "The file of measurements to read."),
     flag("--out RUN", "The new folder for the run.", Path, REQUIRED),
     flag(

@@ -1,7 +1,7 @@
 """One run from start to end, for every command that measures."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from wattsweep.coordination.coordinator import Coordinator
 from wattsweep.coordination.recorder import Recorder
@@ -29,9 +29,14 @@ def coordinating(
     """
     reached_the_end = False
     try:
-        with _metrics(resolved, recorder), Session(resolved, engine) as session:
+        with ExitStack() as stack:
+            if (address := resolved.plan.metrics) is not None:
+                from wattsweep.metrics import run_exporter
+
+                recorder.watchers.append(stack.enter_context(run_exporter(address)))
+            session = stack.enter_context(Session(resolved, engine))
             for text in session.notes:
-                recorder(Note(text))
+                recorder.note(text)
             recorder.begin(resolved)
             gpus = [gpu_spec.info for gpu_spec in resolved.gpu_specs]
             recorder(
@@ -46,15 +51,3 @@ def coordinating(
         raise
     finally:
         recorder.finish(reached_the_end=reached_the_end)
-
-
-@contextmanager
-def _metrics(resolved: ResolvedPlan, recorder: Recorder) -> Iterator[None]:
-    if resolved.plan.metrics is None:
-        yield
-        return
-    from wattsweep.metrics import run_exporter
-
-    with run_exporter(resolved.plan.metrics) as exporter:
-        recorder.watchers.append(exporter)
-        yield

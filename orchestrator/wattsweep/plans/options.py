@@ -27,21 +27,25 @@ class Option:
 
     panel: str  # its heading in --help
     parse: Parser
-    metavar: str  # what stands for its value in --help
+    usage: str  # what stands for its value in --help, after its flags if the name does not tell
     help: str
-    flags: str | None = None  # where the name does not tell
     needs: tuple[str, ...] = ()  # it has no effect without one of these options
     help_for: Mapping[str, str] = field(default_factory=dict)  # by command, where it differs
 
 
-def option(
-    panel: str, parse: Parser, metavar: str, help: str, *, default: Any = None, **more: Any
-) -> Any:
-    return field(default=default, metadata={"option": Option(panel, parse, metavar, help, **more)})
+@dataclass(frozen=True)
+class Section:
+    """Options that --help lists under one heading. Its methods make fields of `Plan`."""
 
+    title: str
 
-def switch(panel: str, help: str, **more: Any) -> Any:
-    return option(panel, _yes_or_no, "", help, default=False, **more)
+    def option(self, parse: Parser, usage: str, help: str, default: Any = None, **more: Any) -> Any:
+        return field(
+            default=default, metadata={"option": Option(self.title, parse, usage, help, **more)}
+        )
+
+    def switch(self, help: str, **more: Any) -> Any:
+        return self.option(_yes_or_no, "", help, False, **more)
 
 
 def with_keywords(function: _Function) -> _Function:

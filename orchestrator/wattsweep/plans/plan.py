@@ -7,12 +7,12 @@ pages follow from the two. `--help` imports this module, so it imports nothing h
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
 from wattsweep.plans import options as parse
-from wattsweep.plans.options import Option, option, switch
+from wattsweep.plans.options import Option, Section
 from wattsweep_agents.meter.presets import PRESETS, MeterConfig
 from wattsweep_analysis.goal import Goal, Objective
 from wattsweep_core.errors import InputError
@@ -23,256 +23,216 @@ from wattsweep_core.suggestions import suggest
 PathLike = str | os.PathLike[str]
 Axis = str | float | Sequence[str | float]
 
-WORK, SETTINGS, GOAL, SEARCH, JOBS = "What to run", "Settings", "Goal", "Search", "Long jobs"
-GPUS, CLUSTER, METER, SAFETY = "GPUs", "Cluster", "Measuring", "Safety"
+WORK, SETTINGS, GOAL = Section("What to run"), Section("Settings"), Section("Goal")
+SEARCH, JOBS, GPUS = Section("Search"), Section("Long jobs and servers"), Section("GPUs")
+CLUSTER, METER, SAFETY = Section("Cluster"), Section("Measuring"), Section("Safety")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """Build one with `plan_for` or `make_plan`, which parse and check the values."""
 
-    workloads: tuple[str, ...] = option(
-        WORK,
+    workloads: tuple[str, ...] = WORK.option(
         parse.texts,
-        "A,B",
+        "-w --workloads A,B",
         "Built-in workloads or suites (`wattsweep workloads` lists them), or your own .cu or .py "
         "files. To run your own job instead, give its command after --.",
         default=(),
-        flags="-w --workloads",
     )
-    command: tuple[str, ...] = option(
-        WORK,
+    command: tuple[str, ...] = WORK.option(
         parse.argv,
         "",
         "Your own job, in place of workloads: a list of words, or one line that is split as a "
         "shell would split it. No shell runs it.",
         default=(),
-        flags="",
     )
-    workdir: str | None = option(
-        WORK, parse.path, "DIR", "The folder in which your command runs.", needs=("command",)
+    workdir: str | None = WORK.option(
+        parse.path, "DIR", "The folder in which your command runs.", needs=("command")
     )
-    env: tuple[str, ...] = option(
-        WORK,
+    env: tuple[str, ...] = WORK.option(
         parse.texts,
         "NAME",
         "Pass this environment variable to your command, or set it with NAME=VALUE. Repeatable.",
         default=(),
         needs=("command",),
     )
-    timeout: float | None = option(
-        WORK,
+    timeout: float | None = WORK.option(
         parse_duration_s,
         "10m",
         "End your command, and count it as failed, if it runs for longer than this.",
-        needs=("command", "profile"),
+        needs=("command",),
     )
-    repeat: int = option(
-        WORK,
+    repeat: int = WORK.option(
         parse.whole_number(1),
         "N",
         "Measure this many times. A command needs 2 or more to get a confidence interval.",
         default=1,
     )
-    profile: bool = switch(
-        WORK, "Also collect hardware counters with Nsight Compute, for `advise` and models."
+    profile: bool = WORK.switch(
+        "Also collect hardware counters with Nsight Compute, for `advise` and models."
     )
 
-    core: str | None = option(
-        SETTINGS,
+    core: str | None = SETTINGS.option(
         parse.text,
         "MHZ",
         "Core clocks to try: a list such as 900,1200, or LOW:HIGH:COUNT such as 600:max:12.",
         help_for={"run": "Lock the core clock at this value while the job runs."},
     )
-    mem: str | None = option(
-        SETTINGS,
+    mem: str | None = SETTINGS.option(
         parse.text,
         "MHZ",
         "Memory clocks to try: a list such as 1593,2619, or all.",
         help_for={"run": "Lock the memory clock at this value while the job runs."},
     )
-    power: str | None = option(
-        SETTINGS,
+    power: str | None = SETTINGS.option(
         parse.text,
         "WATTS",
         "Power limits to try: a list such as 300,400, or LOW:HIGH:COUNT such as min:max:6.",
         help_for={"run": "Set the power limit to this value while the job runs."},
     )
-    observe: bool = switch(
-        SETTINGS, "Change nothing, and measure only the default setting. Needs no root."
+    observe: bool = SETTINGS.switch(
+        "Change nothing, and measure only the default setting. Needs no root."
     )
-    from_run: str | None = option(
-        SETTINGS,
-        parse.path,
-        "RUN",
-        "Use the setting that this run or table recommends.",
-        flags="--from",
+    from_run: str | None = SETTINGS.option(
+        parse.path, "--from RUN", "Use the setting that this run or table recommends."
     )
-    workload: str | None = option(
-        SETTINGS,
+    workload: str | None = SETTINGS.option(
         parse.text,
-        "NAME",
+        "-w --workload NAME",
         "The workload whose setting to use, if the run given with --from has several.",
-        flags="-w --workload",
     )
 
-    objective: str | None = option(
-        GOAL,
+    objective: str | None = GOAL.option(
         parse.one_of(*Objective),
         "NAME",
         "What to minimise: energy (the default), edp (energy x time) or ed2p (energy x time "
         "squared).",
     )
-    max_slowdown: float | None = option(
-        GOAL,
+    max_slowdown: float | None = GOAL.option(
         parse_fraction,
         "5%",
-        "Rule out settings that add more time than this to the default's.",
+        "Rule out settings that are slower than the default by more than this.",
     )
-    max_power: float | None = option(
-        GOAL, parse_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
+    max_power: float | None = GOAL.option(
+        parse_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
     )
-    host_watts: float | None = option(
-        GOAL,
+    host_watts: float | None = GOAL.option(
         parse_power_w,
         "WATTS",
         "Also count this much power for the rest of the node (CPUs, memory, fans), for as long "
         "as the job runs.",
     )
 
-    max_points: int | None = option(
-        SEARCH, parse.whole_number(0), "N", "Try at most this many settings, counting the default."
+    max_points: int | None = SEARCH.option(
+        parse.whole_number(0), "N", "Try at most this many settings, counting the default."
     )
-    budget: float | None = option(
-        SEARCH, parse_duration_s, "20m", "Spend at most this much time on the search."
+    budget: float | None = SEARCH.option(
+        parse_duration_s, "20m", "Spend at most this much time on the search."
     )
-    model: str | None = option(
-        SEARCH, parse.path, "MODEL", "Start from the prediction of this file from `model fit`."
+    model: str | None = SEARCH.option(
+        parse.path, "MODEL", "Start from the prediction of this file from `model fit`."
     )
 
-    step_pattern: str | None = option(
-        JOBS,
+    step_pattern: str | None = JOBS.option(
         parse.text,
         "REGEX",
         "Count each output line that matches as one step, so that settings can be compared "
         "without restarting the job. A job that calls wattsweep.step() needs no pattern.",
     )
-    keep_running: bool = switch(
-        JOBS, "After the search, let the job run to its end under the best setting."
+    keep_running: bool = JOBS.switch(
+        "After the search, let the job run to its end under the best setting."
     )
-    attach: bool = switch(
-        JOBS, "Tune a server that is already running. Needs --metric-url and --work."
+    attach: bool = JOBS.switch(
+        "Tune a server that is already running. Needs --metric-url and --work."
     )
-    metric_url: str | None = option(
-        JOBS, parse.text, "URL", "The running server's Prometheus metrics page."
+    metric_url: str | None = JOBS.option(
+        parse.text, "URL", "The running server's Prometheus metrics page."
     )
-    work: str | None = option(
-        JOBS, parse.text, "NAME", "The counter on the server's metrics page that counts its work."
+    work: str | None = JOBS.option(
+        parse.text, "NAME", "The counter on the server's metrics page that counts its work."
     )
 
-    gpus: str | None = option(
-        GPUS,
+    gpus: str | None = GPUS.option(
         parse.text,
         "0-3",
         "The GPUs to use, by index as in nvidia-smi or by UUID. By default, all that are visible.",
         help_for={"advise": "The GPU to profile on. By default, the first that is visible."},
     )
-    gpu_model: str | None = option(
-        GPUS, parse.text, "H100", "Use only the GPUs whose model name contains this text."
+    gpu_model: str | None = GPUS.option(
+        parse.text, "H100", "Use only the GPUs whose model name contains this text."
     )
-    gpus_per_job: int | None = option(
-        GPUS, parse.whole_number(1), "N", "How many GPUs each copy of your command uses at once."
+    gpus_per_job: int | None = GPUS.option(
+        parse.whole_number(1), "N", "How many GPUs each copy of your command uses at once."
     )
-    each_gpu: bool = switch(
-        GPUS, "Measure every setting on every GPU, to find boards that differ from the rest."
+    each_gpu: bool = GPUS.switch(
+        "Measure every setting on every GPU, to find boards that differ from the rest."
     )
-    simulate: str | None = option(
-        GPUS,
-        parse.text,
-        "a100x4",
-        "Use simulated GPUs: a100, h100, b200, l40s or t4. Add x4 for four.",
+    simulate: str | None = GPUS.option(
+        parse.text, "a100x4", "Use simulated GPUs: a100, h100, b200, l40s or t4. Add x4 for four."
     )
-    replay: str | None = option(
-        GPUS,
-        parse.path,
-        "TABLE",
-        "Use no GPU, and play back the measurements in this table or run.",
+    replay: str | None = GPUS.option(
+        parse.path, "TABLE", "Use no GPU, and play back the measurements in this table or run."
     )
-    realtime: bool = switch(
-        GPUS,
+    realtime: bool = GPUS.switch(
         "Simulate or replay at a real GPU's pace, instead of as fast as possible.",
         needs=("simulate", "replay"),
     )
-    engine: str | None = option(
-        GPUS,
+    engine: str | None = GPUS.option(
         parse.one_of("ray", "inline"),
         "NAME",
         "ray drives each GPU from its own process, and is the default for sweeps. inline drives "
         "them from threads, without Ray.",
     )
 
-    address: str | None = option(
-        CLUSTER,
-        parse.text,
-        "HOST",
-        "Use the GPUs of the cluster whose head is at HOST or HOST:PORT.",
+    address: str | None = CLUSTER.option(
+        parse.text, "HOST", "Use the GPUs of the cluster whose head is at HOST or HOST:PORT."
     )
-    nodes: str | None = option(
-        CLUSTER, parse.text, "A,B*", "Use only the nodes with these names. * matches any text."
+    nodes: str | None = CLUSTER.option(
+        parse.text, "A,B*", "Use only the nodes with these names. * matches any text."
     )
-    min_nodes: int | None = option(
-        CLUSTER, parse.whole_number(1), "N", "Wait up to 10 minutes for this many nodes to join."
+    min_nodes: int | None = CLUSTER.option(
+        parse.whole_number(1), "N", "Wait up to 10 minutes for this many nodes to join."
     )
-    token_file: str | None = option(
-        CLUSTER,
+    token_file: str | None = CLUSTER.option(
         parse.path,
         "FILE",
         "The file with the cluster's secret token. By default, ~/.config/wattsweep/token.",
         needs=("address",),
     )
 
-    preset: str = option(
-        METER,
+    preset: str = METER.option(
         parse.one_of(*PRESETS),
         "NAME",
         "How long to warm up and measure at each setting: quick, default or publication.",
         default="default",
     )
-    precision: float = option(
-        METER,
+    precision: float = METER.option(
         parse.precision,
         "1%",
         "Stop measuring a setting once its 95% confidence interval is ± this much or less.",
         default=0.01,
     )
-    max_time: float | None = option(
-        METER,
-        parse_duration_s,
-        "15s",
-        "Stop measuring a setting after this long, however imprecise.",
+    max_time: float | None = METER.option(
+        parse_duration_s, "15s", "Stop measuring a setting after this long, however imprecise."
     )
-    seed: int | None = option(
-        METER,
+    seed: int | None = METER.option(
         parse.whole_number(0),
         "N",
         "The random seed for the order of settings, and for simulated noise.",
     )
-    metrics: str | None = option(
-        METER, parse.text, "ADDR", "Serve progress and readings to Prometheus at this HOST:PORT."
+    metrics: str | None = METER.option(
+        parse.text, "ADDR", "Serve progress and readings to Prometheus at this HOST:PORT."
     )
 
-    force: bool = switch(SAFETY, "Change a GPU's setting even if another program is using it.")
-    raise_power_limit: bool = switch(SAFETY, "Allow power limits above the one that is set now.")
-    lease: float = option(
-        SAFETY,
+    force: bool = SAFETY.switch("Change a GPU's setting even if another program is using it.")
+    raise_power_limit: bool = SAFETY.switch("Allow power limits above the one that is set now.")
+    lease: float = SAFETY.option(
         parse.lease_s,
         "10s",
         "Put the GPUs back if wattsweep itself hangs for this long.",
         default=10.0,
     )
-    grace: float | None = option(
-        SAFETY,
+    grace: float | None = SAFETY.option(
         parse_duration_s,
         "10s",
         "If the job must be ended, the time that it gets between SIGTERM and SIGKILL.",
@@ -440,8 +400,8 @@ def options_of(command: str) -> dict[str, Option]:
     return {key: own for key, own in OPTIONS.items() if key in KEYWORDS[command].__annotations__}
 
 
-def flag_of(key: str) -> str:
-    return (OPTIONS[key].flags or f"--{key.replace('_', '-')}").split()[-1]
+def flags_of(key: str) -> list[str]:
+    return OPTIONS[key].usage.split()[:-1] or [f"--{key.replace('_', '-')}"]
 
 
 def plan_for(
@@ -456,18 +416,20 @@ def plan_for(
     """The plan of a command. An option that would have no effect is left out, with a warning.
 
     `fixed` holds what the command itself decides, and `base` the values that were not given.
+    `places` tells where in a file each key stood.
     """
-    base, asked, decided = base or Plan(), _parsed(given, places or {}), _parsed(fixed or {}, {})
+    base, taken = base or Plan(), options_of(command)
+    asked, decided = _parsed(given, taken, places or {}), _parsed(fixed or {}, OPTIONS, {})
     plan = replace(base, **asked | decided)
     _refuse_contradictions(plan)
     for key, value in asked.items():
         needs = OPTIONS[key].needs
         if value == decided.get(key, getattr(base, key)):
             continue
-        if key not in options_of(command):
+        if key not in taken:
             text = f"`{command}` has no option {key}"
         elif needs and not any(getattr(plan, needed) for needed in needs):
-            text = f"{flag_of(key)} has no effect without the option {' or '.join(needs)}"
+            text = f"{flags_of(key)[-1]} has no effect without the option {' or '.join(needs)}"
         else:
             continue
         if key in _NEVER_DROPPED:
@@ -480,24 +442,24 @@ def plan_for(
 
 def make_plan(values: Mapping[str, Any]) -> Plan:
     """A plan with any of the options, for code that is not a command."""
-    plan = Plan(**_parsed(values, {}))
-    _refuse_contradictions(plan)
-    return plan
+    return plan_for("sweep", {}, fixed=values)
 
 
-def _parsed(values: Mapping[str, Any], places: Mapping[str, str]) -> dict[str, Any]:
-    """`places` tells where in a file each key stood. A value of None counts as not given."""
+def _parsed(
+    values: Mapping[str, Any], taken: Collection[str], places: Mapping[str, str]
+) -> dict[str, Any]:
+    """A value of None counts as not given. A file may hold only keys that are `taken`."""
     parsed = {}
     for name, value in values.items():
         key, place = ALIASES.get(name, name), places.get(name)
-        if key not in OPTIONS:
+        if key not in (taken if place else OPTIONS):
             where = f"{place}: there is" if place else "There is"
-            raise InputError(f"{where} no plan key {name!r}.", suggest(name, OPTIONS))
+            raise InputError(f"{where} no plan key {name!r}.", suggest(name, taken))
         if value is None:
             continue
         if key in parsed:
             raise InputError(f"{key} is given under two names.", "Keep one of the two.")
-        parsed[key] = OPTIONS[key].parse(value, f"{place}: {key}" if place else flag_of(key))
+        parsed[key] = OPTIONS[key].parse(value, f"{place}: {key}" if place else flags_of(key)[-1])
     return parsed
 
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from wattsweep.cluster.node import NodeReport
 from wattsweep.plans.fleet import GpuGroup, find_gpus, form_groups
@@ -18,7 +19,7 @@ from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.specs import WorkloadSpec
 
 # Fills in the axes of a plan that has none, given the GPU.
-DefaultAxes = Callable[[GpuInfo], Mapping[str, str]]
+DefaultAxes = Callable[[GpuInfo], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)

@@ -62,10 +62,11 @@ def restore_plan(stored: Mapping[str, Any]) -> tuple[Plan, list[KernelSpec] | No
         raise InputError("The plan in the run's manifest has been changed.", _START_AFRESH)
     if stored["replay"] and _table_digest(Path(stored["replay"])) != stored["replay_sha256"]:
         raise InputError(f"{stored['replay']} has changed since the run began.", _START_AFRESH)
-    values = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
-    plan = Plan(**{key: value for key, value in values.items() if key in OPTIONS})
+    values: dict[str, Any] = {
+        key: tuple(v) if isinstance(v, list) else v for key, v in stored.items() if key in OPTIONS
+    }
     kernels = [KernelSpec(**kernel, account=invoking_account()) for kernel in stored["kernels"]]
-    return plan, kernels or None
+    return Plan(**values), kernels or None
 
 
 def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuSpec]) -> list[GpuSpec]:

@@ -195,7 +195,7 @@ def test_a_point_under_one_site_limit_does_not_count_for_gpus_under_another():
     gpu = resolved.gpu_specs[0].info
     place = {"gpu_uuid": gpu.uuid, "gpu_model": gpu.model, "source": Source.SIMULATED}
     done = MeasuredPoints([Point(trial_id="t", workload="gemm", core_mhz=900, **place)])
-    assert [len(*assignment.orders.values()) for assignment in assign_points(resolved, done)] == [
+    assert [len(*assignment.requests.values()) for assignment in assign_points(resolved, done)] == [
         0,
         1,
     ]

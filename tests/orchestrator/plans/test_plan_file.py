@@ -1,11 +1,11 @@
 import re
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.docs import cli_reference
 from wattsweep.plans.plan import OPTIONS, make_plan
 from wattsweep.plans.plan_file import MOST_BYTES, read_plan
 from wattsweep_core.errors import InputError
@@ -67,6 +67,11 @@ def test_flags_replace_the_files_values(read):
         ("precision: 2\n", "line 1: precision 2 is ambiguous", "2%"),
         ("workloads:\n  - gemm: {n: 1}\n", "line 2", "gemm:dtype"),
         ("core: [900\n", "not valid YAML", "key: value"),
+        ("model: H100\n", "line 1: there is no plan key 'model'", "gpu_model"),
+        ("max slowdown: 5\n", "line 1: max_slowdown 5 is ambiguous", "5%"),
+        ("each_gpu: maybe\n", "line 1: each_gpu cannot be 'maybe'", "true or false"),
+        ("seed: 1.5\n", "line 1: seed cannot be '1.5'", "whole number"),
+        ("command: echo 'a\n", "line 1: command cannot be", "quotation"),
         ("", "not a plan", "key: value"),
         pytest.param("core: " + "[" * 100_000, "nothing nested", "", id="deep"),
         pytest.param("#" * (MOST_BYTES + 1), "plan.yaml", "", id="huge"),
@@ -90,6 +95,5 @@ def test_any_file_gives_a_plan_or_a_refusal(read, content):
     assert make_plan(asdict(plan)) == plan
 
 
-def test_the_manual_describes_every_key():
-    manual = (Path(__file__).parents[3] / "docs" / "plans.md").read_text()
-    assert [key for key in OPTIONS if f"`{key}`" not in manual] == []
+def test_the_manuals_table_of_keys_is_current():
+    assert cli_reference.PLANS.read_text() == cli_reference.plans_page(), "run `make docs`"

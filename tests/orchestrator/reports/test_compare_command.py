@@ -40,7 +40,7 @@ def test_json_has_the_changes_and_the_same_exit_code(run_at):
     document = run_json("compare", run_at("a", 200), b, expect=1)
     assert document["conclusion"] == "worse"
     assert document["workloads"][0]["energy"]["change"] == pytest.approx(0.1)
-    assert document["notes"] == ["B: The run is not complete."]
+    assert [note.partition(",")[0] for note in document["notes"]] == ["B: The run is not complete"]
 
 
 def test_a_missing_run_is_wrong_input_and_not_a_regression(run_at, tmp_path):
