@@ -9,7 +9,7 @@ from typing import Any
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import parse_fraction, parse_power_w
-from wattsweep_core.suggestions import suggest
+from wattsweep_core.suggestions import one_of, suggest
 
 # A setting that sits exactly on a limit keeps it, whatever rounding does.
 _ROUNDING = 1e-9
@@ -32,10 +32,7 @@ class Objective(StrEnum):
 
     @classmethod
     def parse(cls, name: str) -> "Objective":
-        try:
-            return cls(str(name).strip().lower())
-        except ValueError:
-            raise InputError(f"There is no objective {name!r}.", suggest(str(name), cls)) from None
+        return cls(one_of(name, list(cls), "objective"))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,12 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
+def positions_of(keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """Where each key occurs."""
+    listed = list(keys)
+    return grouped(range(len(listed)), listed.__getitem__)
+
+
 def each_remark_once(remarks: Iterable[tuple[str, str]], workloads: int) -> list[str]:
     """From (workload, remark) pairs. A remark names its workloads, unless it is about all."""
     return [

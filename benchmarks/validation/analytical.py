@@ -9,9 +9,9 @@ from benchmarks.validation.rows import observe_each_row
 from benchmarks.validation.tables import COUNTER_SWEEPS, header, public, row, verdict
 from wattsweep_analysis.models.analytical.constants import BUILT_IN
 from wattsweep_analysis.models.analytical.model import Kernels, Round, candidates
-from wattsweep_analysis.models.counters import Counters
 from wattsweep_analysis.models.loading import load_sweeps
 from wattsweep_analysis.models.model import held_out_errors, mape, splits
+from wattsweep_analysis.models.signals import Counters
 
 GPU_OF_TABLE = {"gtx980-low": "gtx980", "gtx980-high": "gtx980", "p100": "p100", "v100": "v100"}
 # The MAPE of the authors' script: on 20 kernels with its rules, and on all without.

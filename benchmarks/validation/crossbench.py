@@ -5,8 +5,8 @@ import numpy as np
 from benchmarks.validation import tables
 from benchmarks.validation.rows import observe_each_row
 from wattsweep_analysis.models import crossbench
-from wattsweep_analysis.models.counters import Counters
 from wattsweep_analysis.models.loading import load_sweeps
+from wattsweep_analysis.models.signals import Counters
 from wattsweep_core.setting import Setting
 
 # The authors' choice. Nothing in wattsweep itself leaves a kernel out.

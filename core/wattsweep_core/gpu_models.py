@@ -3,6 +3,10 @@
 import re
 from typing import NamedTuple
 
+THREADS_PER_WARP = 32
+SECTOR_BYTES = 32  # the unit of traffic in the caches and DRAM
+WAVEFRONT_BYTES = 128  # one shared-memory transaction: 32 banks of 4 bytes
+
 
 class Capacities(NamedTuple):
     threads_per_sm: int

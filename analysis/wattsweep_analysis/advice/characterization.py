@@ -1,7 +1,6 @@
 """Reads the cost tables out of a run of the microbenchmarks."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
@@ -10,6 +9,7 @@ import numpy as np
 
 from wattsweep_analysis.advice.costs import ComponentCost, CostTable, Fault, Grade, LatencyCost
 from wattsweep_analysis.advice.idle import read_idle_powers_w
+from wattsweep_analysis.grouping import grouped
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Point
 from wattsweep_core.setting import Setting
@@ -39,13 +39,11 @@ class Characterization:
 
 def characterization_of(run: Run) -> Characterization:
     """Whatever failed, was skipped or was disturbed is absent from the tables."""
-    groups: dict[tuple[str, Setting], dict[str, list[Point]]] = defaultdict(dict)
     names = {name for suite in SUITES for name in suites()[suite].members}
-    for point in run.points:
-        if point.usable and point.time_s and point.workload in names:
-            rows = groups[point.gpu_model or "unknown GPU", point.setting]
-            rows.setdefault(point.workload, []).append(point)
-    if not groups and not any(point.workload in names for point in run.points):
+    points = [point for point in run.points if point.workload in names]
+    usable = [point for point in points if point.usable and point.time_s]
+    groups = grouped(usable, lambda point: (point.gpu_model or "unknown GPU", point.setting))
+    if not points:
         raise InputError(
             f"{run.path} holds none of the microbenchmarks.",
             "Name a run that `wattsweep characterize` made.",
@@ -67,11 +65,11 @@ def _typical(points: Sequence[Point], name: str) -> float | None:
 def _table(
     model: str,
     setting: Setting,
-    rows: _Rows,
+    points: Sequence[Point],
     idle_by_gpu_w: Mapping[str, float],
     peaks_w: Mapping[str, float],
 ) -> CostTable:
-    points = [point for repeats in rows.values() for point in repeats]
+    rows = grouped(points, lambda point: point.workload)
     idle_w = _median(idle_by_gpu_w.get(uuid or "") for uuid in {p.gpu_uuid for p in points})
     components = {
         name: _component(rows[name], idle_w, peaks_w)

@@ -5,10 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from wattsweep_analysis.advice.costs import CostTable, Fault
+from wattsweep_core.gpu_models import SECTOR_BYTES, THREADS_PER_WARP, WAVEFRONT_BYTES
 
-SECTOR_BYTES = 32
-WAVEFRONT_BYTES = 128  # one shared-memory transaction
-WARP_THREADS = 32
 _OVERLAP = 3  # the norm that joins times which overlap: 1 adds them, infinity takes the longest
 
 
@@ -90,7 +88,7 @@ def arithmetic_cost(counters: Mapping[str, float], costs: CostTable) -> Cost:
     ]
     # Those count active threads only, but a masked lane takes its turn all the same.
     paths = 1 / (counters.get("warp_execution_efficiency") or 1)
-    issue_s = cost_of(costs, "fp32", WARP_THREADS * counters.get("inst_executed", 0)).time_s
+    issue_s = cost_of(costs, "fp32", THREADS_PER_WARP * counters.get("inst_executed", 0)).time_s
     busiest_s = max(pipe.time_s for pipe in pipes) * costs.slowdown(Fault.DIVERGENCE, paths)
     return Cost(
         max(busiest_s, issue_s),

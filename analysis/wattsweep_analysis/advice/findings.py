@@ -7,10 +7,7 @@ from typing import NamedTuple
 from wattsweep_analysis.advice.costs import CostTable, Fault
 from wattsweep_analysis.advice.demand import (
     LOADS,
-    SECTOR_BYTES,
     STORES,
-    WARP_THREADS,
-    WAVEFRONT_BYTES,
     Activity,
     Cost,
     Demand,
@@ -23,6 +20,7 @@ from wattsweep_analysis.advice.demand import (
     traffic_cost,
 )
 from wattsweep_analysis.advice.kernels import ALLOWED_OCCUPANCY_PERCENT, REGISTERS, WAVES
+from wattsweep_core.gpu_models import SECTOR_BYTES, THREADS_PER_WARP, WAVEFRONT_BYTES
 
 _Counters = Mapping[str, float]
 
@@ -209,7 +207,7 @@ def _reloads(counters: _Counters, demand: Demand, costs: CostTable) -> KernelFau
     spared = _ADDRESS_INSTRUCTIONS * moved_requests
     remaining = {
         name: max(counters.get(name, 0) - count, 0)
-        for name, count in (("inst_executed", spared), ("inst_integer", spared * WARP_THREADS))
+        for name, count in (("inst_executed", spared), ("inst_integer", spared * THREADS_PER_WARP))
     }
     return KernelFault(
         "reloads",

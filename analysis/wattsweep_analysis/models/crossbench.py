@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from wattsweep_analysis.models.counters import THREADS_PER_WARP, Counters, implied_sm_count
 from wattsweep_analysis.models.learners import (
     BoostedTrees,
     SupportVectors,
@@ -18,14 +17,13 @@ from wattsweep_analysis.models.learners import (
     log_of_ratios,
 )
 from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.power import PowerCurve
-from wattsweep_analysis.models.predictor import Candidates
-from wattsweep_analysis.models.signals import LoadScale, counted_time_s
+from wattsweep_analysis.models.predictor import Candidates, PowerCurve
+from wattsweep_analysis.models.signals import Counters, LoadScale, counted_time_s, implied_sm_count
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
-from wattsweep_core.errors import InputError
+from wattsweep_core.gpu_models import THREADS_PER_WARP
 from wattsweep_core.setting import Knob
-from wattsweep_core.suggestions import suggest
+from wattsweep_core.suggestions import one_of
 
 Learned = BoostedTrees | SupportVectors
 Learner = Callable[[Floats, Floats], Learned]
@@ -99,8 +97,7 @@ class OneClock(Stored):
 def candidates(training: Sweeps, learner: str | None) -> Candidates:
     """A table at one setting trains the one-clock model, and a sweep the scaling model."""
     names = list(SCALING_LEARNERS)
-    if learner is not None and learner not in names:
-        raise InputError(f"There is no learner {learner!r}.", suggest(learner, names))
+    learner = None if learner is None else one_of(learner, names, "learner")
     if len(training.settings) == 1:
         chosen = [learner] if learner else names
         return {name: partial(_fit_one_clock, ONE_CLOCK_LEARNERS[name]) for name in chosen}

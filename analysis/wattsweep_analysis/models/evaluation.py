@@ -174,7 +174,7 @@ class Evaluation(Scores):
 
 def evaluate(recipe: Recipe, sweeps: Sweeps, test: Sweeps | None = None) -> Evaluation:
     """Train on `sweeps` and score on `test`; without it, hold each application out in turn."""
-    sweeps = sweeps.with_observations(map(recipe.kind.prepare, sweeps.observations))
+    sweeps = recipe.kind.prepare_all(sweeps)
     recipe.candidates(sweeps)  # so that a table of the wrong sort is named as that
     folds = list(splits(sweeps, _MOST_FOLDS)) if test is None else [(sweeps, test)]
     if not folds:
@@ -228,10 +228,7 @@ def _notes(training: Sweeps, test: Sweeps) -> tuple[str, ...]:
     trained = {seen.workload for seen in training.observations}
     if shared := sum(seen.workload in trained for seen in test.observations):
         notes.append(f"{shared} test workloads are in the training table too, which flatters it.")
-    if (
-        (ours := training.gpu_model)
-        and test.gpu_model
-        and not may_be_same_gpu(ours, test.gpu_model)
-    ):
+    ours, theirs = training.gpu_model, test.gpu_model
+    if ours and theirs and not may_be_same_gpu(ours, theirs):
         notes.append(f"The test table is from another GPU ({test.gpu_model}).")
     return tuple(notes)

@@ -7,17 +7,16 @@ from enum import StrEnum
 from wattsweep_analysis.models import crossbench
 from wattsweep_analysis.models.analytical import model as analytical
 from wattsweep_analysis.models.analytical.constants import Constants
-from wattsweep_analysis.models.counters import COUNTER_FEATURES, missing_counters
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.onerun import model as onerun
 from wattsweep_analysis.models.predictor import Candidates, MedianCurve
-from wattsweep_analysis.models.signals import SIGNAL_FEATURES
+from wattsweep_analysis.models.signals import COUNTER_FEATURES, SIGNAL_FEATURES, missing_counters
 from wattsweep_analysis.models.static import model as static
 from wattsweep_analysis.models.static.features import STATIC_FEATURES
 from wattsweep_analysis.models.static.source import with_catalogue_counts
 from wattsweep_analysis.models.sweeps import Sweeps
 from wattsweep_core.errors import InputError
-from wattsweep_core.suggestions import suggest
+from wattsweep_core.suggestions import one_of
 
 
 class Kind(StrEnum):
@@ -29,15 +28,16 @@ class Kind(StrEnum):
 
     @classmethod
     def named(cls, name: str) -> "Kind":
-        try:
-            return cls(name.strip().lower())
-        except ValueError:
-            raise InputError(f"There is no kind of model {name!r}.", suggest(name, cls)) from None
+        return cls(one_of(name, list(cls), "kind of model"))
 
     def prepare(self, seen: Observation) -> Observation:
         """The observation with the features that this kind reads, and no others."""
         features = (with_catalogue_counts(seen) if self is Kind.STATIC else seen).features
         return seen.with_features({k: v for k, v in features.items() if k in _FEATURES[self]})
+
+    def prepare_all(self, sweeps: Sweeps) -> Sweeps:
+        observations = tuple(map(self.prepare, sweeps.observations))
+        return sweeps.model_copy(update={"observations": observations})
 
 
 _FEATURES = {

@@ -1,7 +1,6 @@
 """A fitted model, and the grouped cross-validation that chooses it and sizes its intervals."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, cast
 
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
+from wattsweep_analysis.grouping import positions_of
 from wattsweep_analysis.models import anchoring
 from wattsweep_analysis.models.analytical.model import Analytical
 from wattsweep_analysis.models.crossbench import OneClock, Scaling
@@ -55,9 +55,7 @@ def fit(recipe: Recipe, training: Sweeps) -> Model:
     """Choose among the recipe's candidates, and size the intervals, on `training` alone."""
     # The matrices are small: more threads only wait for each other, for long on a busy machine.
     with threadpool_limits(1, user_api="blas"):
-        return _fit(
-            recipe, training.with_observations(map(recipe.kind.prepare, training.observations))
-        )
+        return _fit(recipe, recipe.kind.prepare_all(training))
 
 
 def _fit(recipe: Recipe, training: Sweeps) -> Model:
@@ -105,10 +103,8 @@ def applications(sweeps: Sweeps) -> list[list[int]]:
 
     They are in order of time, so that neither names nor the order of rows decide the folds.
     """
-    rows_of = defaultdict(list)
-    for row, seen in enumerate(sweeps.observations):
-        rows_of[_VARIANT.sub("", seen.workload) or seen.workload].append(row)
-    groups = list(rows_of.values())
+    names = (_VARIANT.sub("", seen.workload) or seen.workload for seen in sweeps.observations)
+    groups = list(positions_of(names).values())
     if len(groups) == 1:
         groups = [[row] for row in groups[0]]
     return sorted(groups, key=lambda rows: min(sweeps.observations[r].time_s or 0 for r in rows))

@@ -72,9 +72,6 @@ class Sweeps(Stored):
             log_power=self.log_power[list(rows)][:, columns],
         )
 
-    def with_observations(self, observations: Iterable[Observation]) -> "Sweeps":
-        return self.model_copy(update={"observations": tuple(observations)})
-
     @property
     def gpu_model(self) -> str | None:
         return self.observations[0].gpu_model

@@ -1,13 +1,20 @@
 """A profile's counters under nvprof's names, which the published models and tables use."""
 
-from wattsweep_analysis.profiles.kernel import THREADS_PER_WARP, KernelProfile
-from wattsweep_analysis.profiles.ncu import by_metric_name
+from itertools import product
 
-_SECTOR_BYTES = 32
+from wattsweep_analysis.profiles.kernel import KernelProfile
+from wattsweep_analysis.profiles.ncu import by_metric_name
+from wattsweep_core.gpu_models import SECTOR_BYTES, THREADS_PER_WARP
+
 _GB = 2**30  # as nvprof counts
 _SCHEDULERS_PER_SM = 4
 _PERCENT = 0.01
 _LONGEST_CYCLES = "gpc__cycles_elapsed.max"
+_ACTIVE_THREADS = "sm__thread_inst_executed_per_inst_executed.ratio"
+_SECTORS_PER_REQUEST = "l1tex__average_t_sectors_per_request_pipe_lsu_mem_global_op_{op}"
+_BYTES_PER_SECTOR = "sm__sass_average_data_bytes_per_sector_mem_global_op_{op}"
+# In the tables below, a row with braces stands for one of reads and one of writes.
+_WAYS = ({"way": "read", "op": "ld", "word": "load"}, {"way": "write", "op": "st", "word": "store"})
 _NVPROF_PERCENTAGES = ("efficiency", "hit_rate", "sm_activity", "issue_slot_utilization")
 
 
@@ -20,11 +27,7 @@ _STAND_INS = (
     ("achieved_occupancy", "sm__warps_active.avg.pct_of_peak_sustained_active", _PERCENT),
     ("sm_efficiency", "sm__cycles_active.avg.pct_of_peak_sustained_elapsed", _PERCENT),
     ("branch_efficiency", "sm__sass_average_branch_targets_threads_uniform.pct", _PERCENT),
-    (
-        "warp_execution_efficiency",
-        "sm__thread_inst_executed_per_inst_executed.ratio",
-        1 / THREADS_PER_WARP,
-    ),
+    ("warp_execution_efficiency", _ACTIVE_THREADS, 1 / THREADS_PER_WARP),
     ("eligible_warps_per_cycle", "sm__warps_eligible.avg.per_cycle_active", _SCHEDULERS_PER_SM),
     ("ipc", "sm__inst_executed.avg.per_cycle_active", 1),
     ("warps", "sm__warps_launched.sum", 1),
@@ -36,76 +39,36 @@ _STAND_INS = (
     ("flop_count_sp_fma", _threads("ffma"), 1),
     ("flop_count_dp_fma", _threads("dfma"), 1),
     ("tex_cache_hit_rate", "l1tex__t_sector_hit_rate.pct", _PERCENT),
-    *(
-        entry
-        for way in ("read", "write")
-        for entry in (
-            (f"l2_{way}_transactions", f"lts__t_sectors_op_{way}.sum", 1),
-            # Failing that, the part that comes from the SMs, which is nearly all of it.
-            (f"l2_{way}_transactions", f"lts__t_sectors_srcunit_tex_op_{way}.sum", 1),
-            (f"l2_tex_{way}_transactions", f"lts__t_sectors_srcunit_tex_op_{way}.sum", 1),
-            (f"dram_{way}_transactions", f"dram__sectors_{way}.sum", 1),
-            (f"dram_{way}_transactions", f"dram__bytes_{way}.sum", 1 / _SECTOR_BYTES),
-            # The same two, on the newest GPUs.
-            (f"dram_{way}_transactions", f"dram__sectors_op_{way}.sum", 1),
-            (f"dram_{way}_transactions", f"dram__bytes_op_{way}.sum", 1 / _SECTOR_BYTES),
-        )
-    ),
-    *(
-        entry
-        for op, word in (("ld", "load"), ("st", "store"))
-        for entry in (
-            (f"g{op}_transactions", f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum", 1),
-            (
-                f"g{op}_transactions_per_request",
-                f"l1tex__average_t_sectors_per_request_pipe_lsu_mem_global_op_{op}.ratio",
-                1,
-            ),
-            (
-                f"g{op}_efficiency",
-                f"sm__sass_average_data_bytes_per_sector_mem_global_op_{op}.pct",
-                _PERCENT,
-            ),
-            (
-                f"g{op}_efficiency",
-                f"sm__sass_average_data_bytes_per_sector_mem_global_op_{op}.ratio",
-                1 / _SECTOR_BYTES,
-            ),
-            (f"inst_executed_global_{word}s", f"sm__inst_executed_op_global_{op}.sum", 1),
-            (f"inst_executed_global_{word}s", f"sm__sass_inst_executed_op_global_{op}.sum", 1),
-            (
-                f"inst_executed_global_{word}s",
-                f"l1tex__t_requests_pipe_lsu_mem_global_op_{op}.sum",
-                1,
-            ),
-            (
-                f"shared_{word}_transactions",
-                f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum",
-                1,
-            ),
-            (f"inst_executed_shared_{word}s", f"sm__inst_executed_op_shared_{op}.sum", 1),
-            (f"inst_executed_shared_{word}s", f"sm__sass_inst_executed_op_shared_{op}.sum", 1),
-            (
-                f"shared_{op}_bank_conflict",
-                f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum",
-                1,
-            ),
-        )
-    ),
+    ("l2_{way}_transactions", "lts__t_sectors_op_{way}.sum", 1),
+    # Failing that, the part that comes from the SMs, which is nearly all of it.
+    ("l2_{way}_transactions", "lts__t_sectors_srcunit_tex_op_{way}.sum", 1),
+    ("l2_tex_{way}_transactions", "lts__t_sectors_srcunit_tex_op_{way}.sum", 1),
+    ("dram_{way}_transactions", "dram__sectors_{way}.sum", 1),
+    ("dram_{way}_transactions", "dram__bytes_{way}.sum", 1 / SECTOR_BYTES),
+    # The same two, on the newest GPUs.
+    ("dram_{way}_transactions", "dram__sectors_op_{way}.sum", 1),
+    ("dram_{way}_transactions", "dram__bytes_op_{way}.sum", 1 / SECTOR_BYTES),
+    ("g{op}_transactions", "l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum", 1),
+    ("g{op}_transactions_per_request", _SECTORS_PER_REQUEST + ".ratio", 1),
+    ("g{op}_efficiency", _BYTES_PER_SECTOR + ".pct", _PERCENT),
+    ("g{op}_efficiency", _BYTES_PER_SECTOR + ".ratio", 1 / SECTOR_BYTES),
+    ("inst_executed_global_{word}s", "sm__inst_executed_op_global_{op}.sum", 1),
+    ("inst_executed_global_{word}s", "sm__sass_inst_executed_op_global_{op}.sum", 1),
+    ("inst_executed_global_{word}s", "l1tex__t_requests_pipe_lsu_mem_global_op_{op}.sum", 1),
+    ("shared_{word}_transactions", "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum", 1),
+    ("inst_executed_shared_{word}s", "sm__inst_executed_op_shared_{op}.sum", 1),
+    ("inst_executed_shared_{word}s", "sm__sass_inst_executed_op_shared_{op}.sum", 1),
+    ("shared_{op}_bank_conflict", "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum", 1),
 )
 # Counters that follow from two others: the name, its dividend and its divisor.
 _QUOTIENTS = (
     ("warps", "inst_executed", "inst_per_warp"),
     ("inst_per_warp", "inst_executed", "warps"),
-    ("gld_transactions_per_request", "gld_transactions", "inst_executed_global_loads"),
-    ("gst_transactions_per_request", "gst_transactions", "inst_executed_global_stores"),
-    *(
-        (
-            f"shared_{word}_transactions_per_request",
-            f"shared_{word}_transactions",
-            f"inst_executed_shared_{word}s",
-        )
-        for word in ("load", "store")
+    ("g{op}_transactions_per_request", "g{op}_transactions", "inst_executed_global_{word}s"),
+    (
+        "shared_{word}_transactions_per_request",
+        "shared_{word}_transactions",
+        "inst_executed_shared_{word}s",
     ),
 )
 _RENAMED = {"sm_activity": "sm_efficiency", "executed_ipc": "ipc", "warps_launched": "warps"}
@@ -120,12 +83,13 @@ def nvprof_counters(profile: KernelProfile) -> dict[str, float]:
     counters = _from_ncu(profile) if profile.profiler == "ncu" else _from_nvprof(profile)
     if profile.warps:
         counters.setdefault("warps", profile.warps)
-    for name, dividend, divisor in _QUOTIENTS:
+    for row, way in product(_QUOTIENTS, _WAYS):
+        name, dividend, divisor = (part.format_map(way) for part in row)
         if dividend in counters and counters.get(divisor):
             counters.setdefault(name, counters[dividend] / counters[divisor])
     for path in ("gld", "gst", "dram_read", "dram_write", "l2_read", "l2_write"):
         if profile.time_s and (sectors := counters.get(f"{path}_transactions")) is not None:
-            rate = sectors * _SECTOR_BYTES / profile.time_s / _GB
+            rate = sectors * SECTOR_BYTES / profile.time_s / _GB
             counters.setdefault(f"{path}_throughput", rate)
     return counters
 
@@ -150,9 +114,9 @@ def _from_ncu(profile: KernelProfile) -> dict[str, float]:
         per_scheduler = named["smsp__inst_executed.avg.per_cycle_active"]
         metrics["sm__inst_executed.avg.per_cycle_active"] = per_scheduler * _SCHEDULERS_PER_SM
     counters: dict[str, float] = {}
-    for name, stand_in, factor in _STAND_INS:
-        if stand_in in metrics:
-            counters.setdefault(name, metrics[stand_in] * factor)
+    for (name, stand_in, factor), way in product(_STAND_INS, _WAYS):
+        if (value := metrics.get(stand_in.format_map(way))) is not None:
+            counters.setdefault(name.format_map(way), value * factor)
     for precision, letter in (("sp", "f"), ("dp", "d"), ("hp", "h")):
         add, multiply, fused = (_thread_count(metrics, letter + op) for op in ("add", "mul", "fma"))
         if add is not None and multiply is not None and fused is not None:

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 
-from wattsweep_analysis.profiles.cells import Cells
-from wattsweep_analysis.profiles.kernel import KernelProfile, warps_launched
+from wattsweep_analysis.grouping import positions_of
+from wattsweep_analysis.profiles.kernel import Cells, KernelProfile, warps_launched
 from wattsweep_analysis.tables.sheet import Sheet
 
 _DEVICE_NAME = "device__attribute_display_name"
@@ -66,12 +66,9 @@ def read_metric_rows(sheet: Sheet) -> list[KernelProfile]:
     shown = cells.texts("Metric Value", "Average")
     sections = cells.texts("Section Name")
     identity = ("ID", "Process ID", "Kernel Name", "Block Size", "Grid Size", "Device")
-    rows_by_launch = defaultdict(list)
-    for row, key in enumerate(zip(*map(cells.texts, identity), strict=True)):
-        rows_by_launch[key].append(row)
     launches = _Launches(cells)
     profiles = []
-    for rows in rows_by_launch.values():
+    for rows in positions_of(zip(*map(cells.texts, identity), strict=True)).values():
         metrics: dict[str, float] = {}
         label_uses: Counter[str] = Counter()
         for row in rows:

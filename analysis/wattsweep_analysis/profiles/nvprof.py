@@ -3,8 +3,7 @@
 import math
 import re
 
-from wattsweep_analysis.profiles.cells import Cells
-from wattsweep_analysis.profiles.kernel import KernelProfile, warps_launched
+from wattsweep_analysis.profiles.kernel import Cells, KernelProfile, warps_launched
 from wattsweep_analysis.tables.sheet import Sheet
 from wattsweep_analysis.tables.units import TIME, plain_unit
 

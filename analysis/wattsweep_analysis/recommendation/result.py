@@ -173,3 +173,7 @@ class Recommendations:
         document: dict[str, Any] = to_plain(replace(self, curves=()))
         del document["curves"]
         return document
+
+
+def default_name(default: Setting | None) -> str:
+    return str(default) if default and default.knobs else "the default"

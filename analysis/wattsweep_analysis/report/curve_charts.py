@@ -1,6 +1,5 @@
 """The plots of one workload."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from wattsweep_analysis.curves import Curve, Estimate, Trial, work_of
 from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.pareto import pareto_front
 from wattsweep_analysis.recommendation import Recommendation, Verdict
 from wattsweep_analysis.recommendation.choice import ranked_options
@@ -120,10 +120,8 @@ def _lines(
     settings: Sequence[Setting], knobs: Sequence[Knob], frame: Frame
 ) -> tuple[list[Series], str]:
     """A line for each value of the other knobs, the highest first."""
-    rows_by_rest: dict[tuple[float | None, ...], list[int]] = defaultdict(list)
-    for row, setting in enumerate(settings):
-        if setting.get(knobs[0]) is not None:
-            rows_by_rest[tuple(setting.get(knob) for knob in knobs[1:])].append(row)
+    placed = [row for row, setting in enumerate(settings) if setting.get(knobs[0]) is not None]
+    rows_by_rest = grouped(placed, lambda row: tuple(map(settings[row].get, knobs[1:])))
     series = [
         Series(
             _part(settings[rows[0]], knobs[1:]),

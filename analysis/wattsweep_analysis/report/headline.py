@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wattsweep_analysis.curves import Curve, Trial, work_of
 from wattsweep_analysis.curves.estimate import pool, unexplained_margin
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_analysis.recommendation.result import default_name
 from wattsweep_analysis.report.wording import name_of, percent_range
 from wattsweep_core.quantities import counted, number, percent, quantity
 
@@ -87,7 +88,7 @@ def workload_headline(
     subject = name_of(curve)
     if not curve.points:
         return Headline(subject, "No recommendation", answer.reason)
-    against = answer.default if answer.default and answer.default.knobs else "the default"
+    against = default_name(answer.default)
     if answer.verdict is Verdict.CHANGE:
         again = ", measured again in turns with it" if answer.confirmed else ""
         tiles = [*_change_tiles(answer, with_host), *_efficiency(answer, trials)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation import Recommendations
-from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Column, Frame, Listing, Series
-from wattsweep_analysis.report.overview import setting_cell
+from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Column, Listing, Series
+from wattsweep_analysis.report.overview import answers_frame, setting_cell
 from wattsweep_analysis.report.wording import mark_of
 from wattsweep_analysis.studies import Figures, StudyRow, StudySummary, build_study
 from wattsweep_analysis.studies.configuration import recognise
@@ -66,21 +66,12 @@ def _charts(rows: Sequence[StudyRow]) -> Iterator[Chart]:
         if len(lines[longest[0]]) < 2:
             continue
         answers = [row.recommendation for row in own]
-        frame = Frame(
-            names=[f"{answer.workload}: {setting_cell(answer)}" for answer in answers],
-            columns={
-                "batch": Column.of("Batch size", "", (row.configuration.batch for row in own)),
-                "saving": Column.of(
-                    "Energy saved", "%", (a.energy_saving for a in answers)
-                ).rescaled(100),
-                "slowdown": Column.of("Slowdown", "%", (a.slowdown for a in answers)).rescaled(100),
-            },
-        )
+        batches = Column.of("Batch size", "", (row.configuration.batch for row in own))
         drawn = f"{len(longest)} of {len(lines)} lines are drawn."
         yield Chart(
             name="batches",
             title=", ".join(filter(None, ["Saving by batch size", origin_of(phase, gpu_model)])),
-            frame=frame,
+            frame=answers_frame(answers, batch=batches),
             x="batch",
             y="saving",
             log_x=True,

@@ -64,24 +64,28 @@ def overview_listing(
     return Listing.without_blanks(labels, figures, left_out)
 
 
-def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
-    if sum(answer.verdict is Verdict.CHANGE for answer in answers) < _FEWEST_FOR_A_PLOT:
-        return []
+def answers_frame(answers: Sequence[Recommendation], **more: Column) -> Frame:
     savings, lows, highs = np.array(
         [(a.energy_saving, a.energy_saving_low, a.energy_saving_high) for a in answers], np.float64
     ).T
-    frame = Frame(
+    return Frame(
         names=[f"{answer.workload}: {setting_cell(answer)}" for answer in answers],
         columns={
+            **more,
             "saving": Column("Energy saved", "%", savings, lows, highs).rescaled(100),
             "slowdown": Column.of("Slowdown", "%", (a.slowdown for a in answers)).rescaled(100),
         },
     )
+
+
+def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
+    if sum(answer.verdict is Verdict.CHANGE for answer in answers) < _FEWEST_FOR_A_PLOT:
+        return []
     return [
         Chart(
             name="workloads",
             title="Each workload at its best setting",
-            frame=frame,
+            frame=answers_frame(answers),
             x="slowdown",
             y="saving",
             series=[Series("", range(len(answers)), Style.DOTS)],

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wattsweep_analysis.curves import Trial
+from wattsweep_analysis.grouping import positions_of
 from wattsweep_analysis.report.chart import Chart, Column, Floats, Frame, Guide, Series, Style
 from wattsweep_analysis.report.wording import mark_of
 from wattsweep_core.flags import Flag
@@ -68,11 +69,8 @@ def read_readings(samples: Iterable[pa.RecordBatch], trials: Iterable[Trial]) ->
     for batch in samples:
         own = batch.filter(pc.is_in(batch["trial_id"], wanted))
         numbers = np.column_stack([own[name].to_numpy(zero_copy_only=False) for name in _NUMBERS])
-        rows: dict[Key, list[int]] = defaultdict(list)
         keys = zip(own["trial_id"].to_pylist(), own["gpu_uuid"].to_pylist(), strict=True)
-        for row, key in enumerate(keys):
-            rows[key].append(row)
-        for key, positions in rows.items():
+        for key, positions in positions_of(keys).items():
             parts[key].append(numbers[positions])
     return {key: np.concatenate(arrays) for key, arrays in parts.items()}
 
@@ -140,7 +138,7 @@ def _power_over_time(readings: Floats | None) -> tuple[Floats, Floats] | None:
 
 
 def _thinned(times_s: Floats, power_w: Floats) -> tuple[Floats, Floats]:
-    """Keeps the lowest and highest reading of each stretch, so that no spike is lost."""
+    """Keeps the lowest and highest reading of each bucket, so that no spike is lost."""
     if len(times_s) <= 2 * _BUCKETS:
         return times_s, power_w
     edges = np.linspace(0, len(times_s), _BUCKETS + 1).astype(int)

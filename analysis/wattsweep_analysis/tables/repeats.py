@@ -1,9 +1,10 @@
 """Tells repeated measurements from rows that contradict each other."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.tables.binding import Binding
 from wattsweep_analysis.tables.fields import KNOBS, REPEAT_NAMES, RESULTS
 from wattsweep_analysis.tables.sheet import Sheet, quoted
@@ -20,11 +21,9 @@ def check_repeats(
 ) -> list[str]:
     """Notes on rows of one workload, GPU and setting. Unless trusted, they must agree."""
     names = ("workload", "trial_id", "gpu_uuid", "gpu_model", "node", *KNOBS)
-    groups = defaultdict(list)
-    for row, key in enumerate(zip(*(fields[name] for name in names), strict=True)):
-        if fields["status"][row] is Status.OK:
-            groups[key].append(row)
-    repeated = [rows for rows in groups.values() if len(rows) > 1]
+    keys = list(zip(*(fields[name] for name in names), strict=True))
+    measured = (row for row, status in enumerate(fields["status"]) if status is Status.OK)
+    repeated = [rows for rows in grouped(measured, keys.__getitem__).values() if len(rows) > 1]
     if not repeated:
         return []
     is_numbered = any(key_of(header) in REPEAT_NAMES for header in sheet.headers)

@@ -8,9 +8,8 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from wattsweep_analysis.tables.typed import cell_text
-from wattsweep_core.errors import InputError
 from wattsweep_core.plain import to_plain
-from wattsweep_core.suggestions import suggest
+from wattsweep_core.suggestions import one_of
 
 _BATCH_ROWS = 8192
 # More than the csv module quotes: many spreadsheets split at semicolons or tabs.
@@ -60,9 +59,7 @@ FORMATS = tuple(_WRITERS)
 
 
 def check_format(format: str) -> str:
-    if format.lower() not in FORMATS:
-        raise InputError(f"There is no table format {format!r}.", suggest(format, FORMATS))
-    return format.lower()
+    return one_of(format, FORMATS, "table format")
 
 
 def write_table(table: pa.Table, file: BinaryIO, format: str) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from wattsweep_analysis.models.analytical.constants import Constants
-from wattsweep_analysis.models.counters import THREADS_PER_WARP
 from wattsweep_core.errors import InputError
+from wattsweep_core.gpu_models import SECTOR_BYTES, THREADS_PER_WARP, WAVEFRONT_BYTES
 from wattsweep_core.point import Point
 
 # Each microbenchmark, and the column that holds its work.
@@ -24,8 +24,6 @@ _PROBES = {
     "latency:of=shared": "work_items",
     "latency:of=fma": "work_items",
 }
-_SECTOR_BYTES = 32
-_SHARED_BYTES_PER_CYCLE = 128  # of one SM: 32 banks of 4 bytes
 _OPERATIONS_PER_WARP = 2 * THREADS_PER_WARP  # of a fused multiply-add
 # Only its quotient with the instruction delay enters the equations.
 _CORES_PER_SM = 128
@@ -52,7 +50,7 @@ def measured_constants(points: Iterable[Point], origin: str) -> Constants:
     def cycles(probe: str) -> float:
         return float(np.median([reading.cycles_per_unit for reading in readings[probe]]))
 
-    sm_count = max(1, round(1 / (cycles("shared") * _SHARED_BYTES_PER_CYCLE)))
+    sm_count = max(1, round(1 / (cycles("shared") * WAVEFRONT_BYTES)))
     warp_cycles = _OPERATIONS_PER_WARP * sm_count
     chases = readings["latency:of=dram"]
     latency_slope, latency_base = _line(
@@ -62,7 +60,7 @@ def measured_constants(points: Iterable[Point], origin: str) -> Constants:
     # At low core clocks DRAM is not saturated, so each memory clock's best rate counts.
     delays: dict[float, float] = {}
     for stream in readings["dram"]:
-        delay = stream.cycles_per_unit * _SECTOR_BYTES * sm_count * stream.mem_mhz / stream.core_mhz
+        delay = stream.cycles_per_unit * SECTOR_BYTES * sm_count * stream.mem_mhz / stream.core_mhz
         delays[stream.mem_mhz] = min(delay, delays.get(stream.mem_mhz, delay))
     delay_slope, delay_base = _line([1 / mem_mhz for mem_mhz in delays], list(delays.values()))
     return Constants(
@@ -71,11 +69,11 @@ def measured_constants(points: Iterable[Point], origin: str) -> Constants:
         dram_delay_slope=delay_slope,
         dram_delay_base=delay_base,
         l2_latency=cycles("latency:of=l2"),
-        l2_delay=cycles("l2") * _SECTOR_BYTES * sm_count,
+        l2_delay=cycles("l2") * SECTOR_BYTES * sm_count,
         instruction_latency=cycles("latency:of=fma"),
         instruction_delay=cycles("fp32") * warp_cycles * _CORES_PER_SM / THREADS_PER_WARP,
         shared_latency=cycles("latency:of=shared"),
-        shared_delay=cycles("shared") * _SHARED_BYTES_PER_CYCLE * sm_count,
+        shared_delay=cycles("shared") * WAVEFRONT_BYTES * sm_count,
         fp64_delay=cycles("fp64") * warp_cycles,
         sm_count=sm_count,
         cores_per_sm=_CORES_PER_SM,

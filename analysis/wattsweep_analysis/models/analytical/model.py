@@ -9,19 +9,18 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from wattsweep_analysis.models.analytical.constants import BUILT_IN, Constants, built_in_name
-from wattsweep_analysis.models.counters import (
-    THREADS_PER_WARP,
+from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.predictor import Candidates, PowerCurve
+from wattsweep_analysis.models.signals import (
     WARPS_PER_SM,
     Counters,
+    LoadScale,
     implied_sm_count,
 )
-from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.power import PowerCurve
-from wattsweep_analysis.models.predictor import Candidates
-from wattsweep_analysis.models.signals import LoadScale
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.errors import InputError
+from wattsweep_core.gpu_models import THREADS_PER_WARP
 from wattsweep_core.setting import Knob
 
 # Above this occupancy, other warps hide a warp's latency.

@@ -12,10 +12,10 @@ from wattsweep_analysis.models.predictor import Candidates
 from wattsweep_analysis.models.static.features import Language, language_of, shares
 from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
-from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Knob
-from wattsweep_core.suggestions import suggest
+from wattsweep_core.suggestions import one_of
 
+_LEARNERS = ("neighbours", "published")
 # Squared distances between shares run from 0 to 2. Narrower widths win among microbenchmarks,
 # which have near twins, and lose on applications: see docs/validation.md.
 _BANDWIDTHS = (0.5, 1.5)
@@ -66,11 +66,8 @@ class Neighbours(Stored):
 
 def candidates(training: Sweeps, learner: str | None) -> Candidates:
     language: Language = language_of(training.observations[0]) or "PTX"
-    if learner == "published":
+    if learner is not None and one_of(learner, _LEARNERS, "learner") == "published":
         return {"published": partial(_fit_published, language)}
-    if learner not in (None, "neighbours"):
-        fix = suggest(str(learner), ["neighbours", "published"])
-        raise InputError(f"There is no learner {learner!r}.", fix)
     return {
         f"neighbours, bandwidth {width:g}": partial(_fit_neighbours, language, width)
         for width in _BANDWIDTHS

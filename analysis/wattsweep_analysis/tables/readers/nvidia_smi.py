@@ -1,6 +1,5 @@
 """A log from `nvidia-smi --query-gpu=... --format=csv`: one point for each GPU, and its samples."""
 
-from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.tables.binding import Bound, bind
 from wattsweep_analysis.tables.file import TableFile
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
@@ -55,10 +55,12 @@ def read(file: TableFile, hints: Hints) -> LoadedTable | None:
     identities = [
         _texts(sheet, *names) for names in (("uuid",), ("index", "pci.bus_id"), ("name",))
     ]
-    rows_by_gpu = defaultdict(list)
-    for row in sorted(range(len(sheet.lines)), key=readings["started_at"].__getitem__):
-        rows_by_gpu[tuple(column[row] for column in identities)].append(row)
-    notes = [*sheet.notes, "A log has no workload or setting: each GPU is one point, as found."]
+    in_order = sorted(range(len(sheet.lines)), key=readings["started_at"].__getitem__)
+    rows_by_gpu = grouped(in_order, lambda row: tuple(column[row] for column in identities))
+    notes = [
+        *sheet.notes,
+        "A log has no workload or setting: each GPU is one point, at its default.",
+    ]
     points, samples = [], []
     for number, ((uuid, index, model), rows) in enumerate(sorted(rows_by_gpu.items()), 1):
         unnamed = len(rows_by_gpu) > 1 and not uuid

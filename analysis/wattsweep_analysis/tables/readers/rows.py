@@ -1,6 +1,5 @@
 """Any table with one measurement in each row."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from wattsweep_analysis.tables.binding import GENERIC_LAYOUT, Binding, bind
@@ -11,6 +10,7 @@ from wattsweep_analysis.tables.file import TableFile
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.sheet import Sheet, quoted
 from wattsweep_analysis.tables.units import plain_unit, split_header
+from wattsweep_core.text import some_of
 
 _MOST_LISTED = 12
 
@@ -38,9 +38,10 @@ def read_sheet(sheet: Sheet, hints: Hints) -> LoadedTable:
         raise sheet.error(None, "these are samples, not points.", "Export without --samples.")
     binding = bind(sheet, hints.columns)
     if "time_s" not in binding.fields and not {"power_w", "energy_j"} <= binding.fields.keys():
+        headers = some_of([quoted(header) for header in sheet.headers], _MOST_LISTED)
         raise sheet.error(
             None,
-            f"none of these columns is known as the time: {_listed(sheet.headers)}.",
+            f"none of these columns is known as the time: {headers}.",
             "Call it time_s, or run `wattsweep import` with --column time_s=HEADER "
             "(time_ms=HEADER for milliseconds).",
         )
@@ -56,7 +57,8 @@ def _guesses(sheet: Sheet, binding: Binding) -> list[str]:
             for name, bound in binding.fields.items()
             if split_header(sheet.headers[bound.column]).key != split_header(name).key
         ]
-        notes += [f"Read {', '.join(renamed)}."] if renamed else []
+        if renamed:
+            notes.append(f"Read {', '.join(renamed)}.")
     if "workload" not in binding.fields:
         notes.append("No column names the workload, so it is named after the file.")
     if not binding.fields.keys() & set(KNOBS):
@@ -65,7 +67,3 @@ def _guesses(sheet: Sheet, binding: Binding) -> list[str]:
             "If there is one, run `wattsweep import` with --column core_mhz=HEADER."
         )
     return notes
-
-
-def _listed(headers: Sequence[str]) -> str:
-    return ", ".join(map(quoted, headers[:_MOST_LISTED])) + ", ..." * (len(headers) > _MOST_LISTED)

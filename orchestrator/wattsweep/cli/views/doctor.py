@@ -1,6 +1,6 @@
 """`wattsweep doctor` in the terminal."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -9,7 +9,7 @@ from rich.text import Text
 
 from wattsweep.api.doctor import Diagnosis, Finding, Severity
 from wattsweep.cli.output import console
-from wattsweep_core.gpu import GpuInfo
+from wattsweep_analysis.grouping import grouped
 from wattsweep_core.quantities import counted
 
 _STYLES = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.PROBLEM: "bold red"}
@@ -21,11 +21,8 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
     _show_findings(out, diagnosis.findings)
     shown = list(diagnosis.findings)
     # Eight GPUs that are alike take one block, so that the odd one stands out.
-    alike: dict[tuple[Finding, ...], list[GpuInfo]] = defaultdict(list)
-    for each in diagnosis.gpus:
-        alike[each.findings].append(each.gpu)
-    for findings, gpus in alike.items():
-        for gpu in gpus:
+    for findings, alike in grouped(diagnosis.gpus, lambda each: each.findings).items():
+        for gpu in (each.gpu for each in alike):
             out.print(Text.assemble((f"GPU {gpu.index}  {gpu.model}  ", "bold"), (gpu.uuid, "dim")))
         _show_findings(out, findings)
         shown += findings

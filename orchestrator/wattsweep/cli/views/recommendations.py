@@ -10,6 +10,7 @@ from wattsweep.cli.views.plot import recommendation_plot
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.grouping import each_remark_once
 from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_analysis.recommendation.result import default_name
 from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
@@ -59,9 +60,7 @@ def _table(result: Recommendations) -> Table:
         header = f"{knob.name.lower()} {knob.unit}"
         columns[header] = [knob_cell(a, knob, first=knob is knobs[0]) for a in answers]
     if any(a.achieved_core_mhz for a in answers):
-        columns["ran at MHz"] = [
-            f"{a.achieved_core_mhz:.0f}" if a.achieved_core_mhz else "-" for a in answers
-        ]
+        columns["ran at MHz"] = [clock_text(a) for a in answers]
     columns["energy saved"] = [saving_text(a) for a in answers]
     columns["slowdown"] = [_slowdown(a) for a in answers]
     table = new_table(*columns, numeric_from=numeric_from)
@@ -91,12 +90,9 @@ def _one_answer(answer: Recommendation, goal: Goal) -> Iterator[Text | str]:
     yield f"  slowdown      {_slowdown(answer):<11}  {times}"
     ran_at = f", ran at {answer.achieved_core_mhz:.0f} MHz" if answer.achieved_core_mhz else ""
     yield f"  power         {answer.default_power_w:,.0f} -> {answer.power_w:,.0f} W{ran_at}"
-    against = (
-        f"Against {answer.default if answer.default and answer.default.knobs else 'the default'}"
-    )
     again = ", measured again in turns with it" if answer.confirmed else ""
     interval = "; ± is a 95% interval" if answer.energy_saving_low is not None else ""
-    yield f"  {against}{again}{interval}."
+    yield f"  Against {default_name(answer.default)}{again}{interval}."
 
 
 def _mean(result: Recommendations) -> Iterator[Text | str]:
@@ -109,7 +105,7 @@ def _mean(result: Recommendations) -> Iterator[Text | str]:
     yield Text(
         f"Mean of {len(counted)}: {result.mean_energy_saving:.1%} of energy saved for "
         f"{result.mean_slowdown:.1%} slowdown, against "
-        f"{default if default and default.knobs else 'the default'}.",
+        f"{default_name(default)}.",
         "bold",
     )
     if any(answer.energy_saving_low is not None for answer in counted):
@@ -129,6 +125,10 @@ def saving_text(answer: Recommendation) -> str:
     return percent(
         answer.energy_saving, answer.energy_saving_low, answer.energy_saving_high, missing="-"
     )
+
+
+def clock_text(answer: Recommendation) -> str:
+    return f"{answer.achieved_core_mhz:.0f}" if answer.achieved_core_mhz else "-"
 
 
 def knob_cell(answer: Recommendation, knob: Knob, *, first: bool) -> str:

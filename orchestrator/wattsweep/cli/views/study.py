@@ -7,6 +7,7 @@ from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
 from wattsweep.cli.views.recommendations import (
+    clock_text,
     knob_cell,
     remarks_on,
     saving_text,
@@ -65,9 +66,7 @@ def _table(rows: Sequence[StudyRow], with_default: bool) -> Table:
     for knob in knobs:
         header = f"{'limit' if knob is Knob.POWER else knob.name.lower()}\n{knob.unit}"
         columns[header] = [knob_cell(a, knob, first=knob is knobs[0]) for a in answers]
-    columns["ran at\nMHz"] = [
-        f"{a.achieved_core_mhz:.0f}" if a.achieved_core_mhz else "-" for a in answers
-    ]
+    columns["ran at\nMHz"] = [clock_text(answer) for answer in answers]
     speed = f"{item}s\nper s" if item in _COUNTED_ITEMS else f"s per\n{item}"
     for position, header in enumerate([speed, "W", f"J per\n{item}"]):
         columns[header] = [_cell(row, position, with_default) for row in rows]
