@@ -55,8 +55,8 @@ from wattsweep.updates import TrialFinished as TrialFinished
 from wattsweep.updates import TrialStarted as TrialStarted
 from wattsweep.updates import Update as Update
 from wattsweep_agents.diagnosis.finding import Severity as Severity
+from wattsweep_analysis.advice.advisor import Advice as Advice
 from wattsweep_analysis.advice.characterization import Characterization as Characterization
-from wattsweep_analysis.advice.result import Advice as Advice
 from wattsweep_analysis.comparison import Comparison as Comparison
 from wattsweep_analysis.goal import Objective as Objective
 from wattsweep_analysis.models.evaluation import Evaluation as Evaluation

@@ -1,7 +1,7 @@
 """Estimates what each fix would gain for a kernel, by the cost table that suits it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from wattsweep_analysis.advice.costs import CostTable, Fault, textbook_costs
 from wattsweep_analysis.advice.demand import Demand, demand_of, duration_s
@@ -13,9 +13,44 @@ from wattsweep_analysis.advice.findings import (
     occupancy_of,
     unchecked,
 )
-from wattsweep_analysis.advice.kernels import Kernel
-from wattsweep_analysis.advice.result import Advice, Fix, KernelAdvice
+from wattsweep_analysis.advice.kernels import KernelCounters
+from wattsweep_core.gpu import Source
 from wattsweep_core.gpu_models import chip_name
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Gains are estimated fractions of the kernel's figure, for this fix alone; a loss is < 0."""
+
+    name: str
+    action: str
+    evidence: str
+    time_gain: float
+    power_gain: float
+    energy_gain: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelAdvice:
+    kernel: str
+    gpu_model: str | None
+    invocations: int
+    time_s: float | None  # of one invocation, as profiled
+    busiest: str | None  # global loads, global stores, shared memory or arithmetic
+    # The time that its counters account for, over the measured time; near 1 is good.
+    explained_share: float | None
+    fixes: tuple[Fix, ...]  # the largest gain in energy first
+    # For "time", "power" and "energy": the names of the fixes that help, the best first.
+    rankings: dict[str, tuple[str, ...]]
+    unchecked: dict[str, str]  # a check that could not be made -> the counter that it lacks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    kernels: tuple[KernelAdvice, ...]  # the one that takes the most time in all comes first
+    cost_source: Source | None  # of the characterization; None for textbook figures
+    notes: tuple[str, ...]
+
 
 _LAUNCH_S = 3e-6  # about what a profiler shows for an empty kernel
 _SHORT_S = 5 * _LAUNCH_S
@@ -25,7 +60,7 @@ _LEAST_GAIN = 0.03  # the estimates are too rough to tell less from nothing
 _GOALS = ("time", "power", "energy")
 
 
-def advise_kernel(kernel: Kernel, costs: CostTable, *, is_same_gpu: bool) -> KernelAdvice:
+def advise_kernel(kernel: KernelCounters, costs: CostTable, *, is_same_gpu: bool) -> KernelAdvice:
     """Only on the same GPU can the kernel's measured time be set against the table's rates."""
     demand = demand_of(kernel.counters, costs)
     estimator = _Estimator(kernel, demand, costs, is_same_gpu)
@@ -53,7 +88,9 @@ def _ranked(fixes: list[Fix], gain: str) -> tuple[str, ...]:
 
 
 class _Estimator:
-    def __init__(self, kernel: Kernel, demand: Demand, costs: CostTable, is_same_gpu: bool) -> None:
+    def __init__(
+        self, kernel: KernelCounters, demand: Demand, costs: CostTable, is_same_gpu: bool
+    ) -> None:
         self._demand = demand
         self._waiting_w = costs.waiting_power_w or 0.0
         self._measured_s = kernel.time_s
@@ -110,7 +147,7 @@ class _Estimator:
         return self._waiting_w * time_s + sum(cost.energy_j for cost in demand.values())
 
 
-def advise_kernels(kernels: Sequence[Kernel], tables: Sequence[CostTable] = ()) -> Advice:
+def advise_kernels(kernels: Sequence[KernelCounters], tables: Sequence[CostTable] = ()) -> Advice:
     """Of `tables`, a kernel gets the first for its GPU model, or else the first of all."""
     notes: list[str] = []
     answers = []

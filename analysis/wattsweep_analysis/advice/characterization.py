@@ -1,16 +1,19 @@
-"""Reads the cost tables out of a run of the microbenchmarks."""
+"""The cost tables of a run of the microbenchmarks, and the idle power that is stored with it."""
 
+import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 from wattsweep_analysis.advice.costs import ComponentCost, CostTable, Fault, Grade, LatencyCost
-from wattsweep_analysis.advice.idle import read_idle_powers_w
 from wattsweep_analysis.grouping import grouped
-from wattsweep_core.errors import InputError
+from wattsweep_core.account import as_invoking_user
+from wattsweep_core.errors import InputError, StoreError
 from wattsweep_core.point import Point
 from wattsweep_core.setting import Setting
 from wattsweep_core.store.reader import Run
@@ -157,3 +160,33 @@ def _peak_powers_w(run: Run) -> dict[str, float]:
         if (inside := inside & ~np.isnan(power_w)).any():
             peaks_w[trial["trial_id"]] = float(power_w[inside].max())
     return peaks_w
+
+
+_NAME = "idle.json"
+_KEY = "idle_power_w"
+
+
+def write_idle_powers_w(folder: Path, powers_w: Mapping[str, float]) -> None:
+    try:
+        with as_invoking_user(), (folder / _NAME).open("x", encoding="utf-8") as file:
+            json.dump({_KEY: dict(powers_w)}, file, indent=1)
+    except OSError as error:
+        raise StoreError(
+            f"{folder / _NAME} cannot be written: {error.strerror}.",
+            "The points are kept, but the part above idle will be unknown.",
+        ) from error
+
+
+def read_idle_powers_w(folder: Path) -> dict[str, float]:
+    """By GPU UUID. Empty for a run that has no such reading, such as a plain sweep."""
+    path = folder / _NAME
+    try:
+        stored = {uuid: float(w) for uuid, w in json.loads(path.read_bytes())[_KEY].items()}
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} cannot be read ({type(error).__name__}: {error}).",
+            "Restore it from a copy, or remove it to do without the idle power.",
+        ) from error
+    return {uuid: power_w for uuid, power_w in stored.items() if 0 < power_w < math.inf}

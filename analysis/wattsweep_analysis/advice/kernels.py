@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wattsweep_analysis.profiles import KernelProfile, nvprof_counters, parse_profile, read_profile
 from wattsweep_analysis.profiles.ncu import by_metric_name
-from wattsweep_analysis.profiles.stored import FOLDER_NAME, read_index
+from wattsweep_analysis.profiles.stored import stored_profiles
 from wattsweep_analysis.tables import load_points
 from wattsweep_analysis.tables.file import TableFile
 from wattsweep_core.errors import InputError
@@ -20,7 +20,7 @@ _HOW_TO_PROFILE = "Name a CSV from ncu or nvprof, or profile now: wattsweep advi
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelCounters:
     name: str
     gpu_model: str | None
     invocations: int
@@ -28,9 +28,9 @@ class Kernel:
     counters: Mapping[str, float]  # of one invocation, under nvprof's names
 
 
-def read_kernels(paths: Sequence[Path]) -> list[Kernel]:
+def read_kernels(paths: Sequence[Path]) -> list[KernelCounters]:
     """Files complete each other, because nvprof exports a kernel's counters and its time apart."""
-    kernels: list[Kernel] = []
+    kernels: list[KernelCounters] = []
     for path in paths:
         earlier = {kernel.name: position for position, kernel in enumerate(kernels)}
         for kernel in _read(path):
@@ -42,9 +42,9 @@ def read_kernels(paths: Sequence[Path]) -> list[Kernel]:
     return kernels
 
 
-def from_profiles(profiles: Iterable[KernelProfile]) -> list[Kernel]:
+def from_profiles(profiles: Iterable[KernelProfile]) -> list[KernelCounters]:
     return [
-        Kernel(
+        KernelCounters(
             each.kernel,
             each.device,
             each.invocations,
@@ -55,12 +55,12 @@ def from_profiles(profiles: Iterable[KernelProfile]) -> list[Kernel]:
     ]
 
 
-def _read(path: Path) -> list[Kernel]:
-    if path.is_dir() and (entries := read_index(path)):
+def _read(path: Path) -> list[KernelCounters]:
+    if path.is_dir() and (stored := list(stored_profiles(path))):
         return [
-            replace(each, name=f"{entry['workload']}: {each.name}", gpu_model=entry["gpu_model"])
-            for entry in entries
-            for each in from_profiles(read_profile(path / FOLDER_NAME / Path(entry["file"]).name))
+            replace(each, name=f"{workload}: {each.name}", gpu_model=gpu_model)
+            for workload, gpu_model, profiles in stored
+            for each in from_profiles(profiles)
         ]
     if not path.is_dir() and path.suffix.lower() != ".parquet":
         text = TableFile(path).text
@@ -71,7 +71,7 @@ def _read(path: Path) -> list[Kernel]:
     return _from_table(path)
 
 
-def _from_table(path: Path) -> list[Kernel]:
+def _from_table(path: Path) -> list[KernelCounters]:
     """Each workload at its default setting, or else at its highest."""
     loaded = load_points(path)
     columns = [name for name in loaded.table.column_names if name.startswith(FEATURE_PREFIX)]
@@ -79,7 +79,7 @@ def _from_table(path: Path) -> list[Kernel]:
         raise InputError(f"{path} holds no profiler counters.", _HOW_TO_PROFILE)
     rows = zip(loaded.points, loaded.table.select(columns).to_pylist(), strict=True)
     kernels = {
-        (point.workload, point.gpu_model): Kernel(
+        (point.workload, point.gpu_model): KernelCounters(
             point.workload,
             point.gpu_model,
             round(point.iterations or 1) if point.per == "launch" else 1,
@@ -105,7 +105,7 @@ def _launch_figures(profile: KernelProfile) -> dict[str, float]:
     return {name: metrics[name] for name in wanted if name in metrics}
 
 
-def _joined(first: Kernel, second: Kernel) -> Kernel | None:
+def _joined(first: KernelCounters, second: KernelCounters) -> KernelCounters | None:
     """None if they are two runs of the kernel, and not two halves of one."""
     shared = first.counters.keys() & second.counters.keys() - {"warps"}
     models = {first.gpu_model, second.gpu_model} - {None}

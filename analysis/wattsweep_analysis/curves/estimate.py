@@ -29,15 +29,11 @@ class Estimate:
 
     @property
     def low(self) -> float | None:
-        return None if self.margin is None else self.value * self._spread(-self.margin)
+        return None if self.margin is None else self.value * math.exp(-self.margin)
 
     @property
     def high(self) -> float | None:
-        return None if self.margin is None else self.value * self._spread(self.margin)
-
-    @staticmethod
-    def _spread(margin: float) -> float:
-        return math.exp(min(margin, 50.0))
+        return None if self.margin is None else self.value * math.exp(min(self.margin, 50.0))
 
     def over(self, other: "Estimate") -> "Estimate":
         """The ratio to an independent estimate."""

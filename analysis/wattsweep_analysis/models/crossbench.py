@@ -16,10 +16,9 @@ from wattsweep_analysis.models.learners import (
     by_setting,
     log_of_ratios,
 )
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.predictor import Candidates, PowerCurve
 from wattsweep_analysis.models.signals import Counters, LoadScale, counted_time_s, implied_sm_count
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.gpu_models import THREADS_PER_WARP
 from wattsweep_core.setting import Knob

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from wattsweep_analysis.models.anchoring import column_of, log_errors, measured_at
-from wattsweep_analysis.models.kinds import Kind, Recipe
+from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.model import Model, Refitter, applications, fit, mape, splits
-from wattsweep_analysis.models.stored import Floats
+from wattsweep_analysis.models.observation import Floats
 from wattsweep_analysis.models.sweeps import Sweeps
 from wattsweep_analysis.pareto import pareto_front
 from wattsweep_core.errors import InputError
@@ -172,17 +172,17 @@ class Evaluation(Scores):
     notes: tuple[str, ...]
 
 
-def evaluate(recipe: Recipe, sweeps: Sweeps, test: Sweeps | None = None) -> Evaluation:
+def evaluate(spec: ModelSpec, sweeps: Sweeps, test: Sweeps | None = None) -> Evaluation:
     """Train on `sweeps` and score on `test`; without it, hold each application out in turn."""
-    sweeps = recipe.kind.prepare_all(sweeps)
-    recipe.candidates(sweeps)  # so that a table of the wrong sort is named as that
+    sweeps = spec.kind.prepare_all(sweeps)
+    spec.candidates(sweeps)  # so that a table of the wrong sort is named as that
     folds = list(splits(sweeps, _MOST_FOLDS)) if test is None else [(sweeps, test)]
     if not folds:
         raise InputError(
             "With only one workload, none can be held out.",
             "Sweep several workloads, or name another table with --test.",
         )
-    scores = _scores(recipe, folds)
+    scores = _scores(spec, folds)
     if not scores.points:
         raise InputError(
             "The held-out workloads were measured at no setting that the model was trained on, "
@@ -192,17 +192,15 @@ def evaluate(recipe: Recipe, sweeps: Sweeps, test: Sweeps | None = None) -> Eval
     has_curve = len(sweeps.settings) > 1
     return Evaluation(
         **vars(scores),
-        kind=recipe.kind.value,
+        kind=spec.kind.value,
         method=_method(sweeps, len(folds)) if test is None else "on the test table",
-        median=_scores(Recipe(Kind.MEDIAN), folds) if has_curve else None,
+        median=_scores(ModelSpec(Kind.MEDIAN), folds) if has_curve else None,
         notes=() if test is None else _notes(sweeps, test),
     )
 
 
-def _scores(recipe: Recipe, folds: list[tuple[Sweeps, Sweeps]]) -> Scores:
-    return score(
-        [each for rest, held in folds for each in held_out_results(fit(recipe, rest), held)]
-    )
+def _scores(spec: ModelSpec, folds: list[tuple[Sweeps, Sweeps]]) -> Scores:
+    return score([each for rest, held in folds for each in held_out_results(fit(spec, rest), held)])
 
 
 def _method(sweeps: Sweeps, folds: int) -> str:

@@ -50,7 +50,7 @@ _FEATURES = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
     """A kind of model with its options."""
 
     kind: Kind

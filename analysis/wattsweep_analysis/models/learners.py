@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattsweep_analysis.models.stored import Array, Floats, Stored
+from wattsweep_analysis.models.observation import Array, Floats, Stored
 
 Kernel = Literal["linear", "rbf", "poly"]
 

@@ -12,12 +12,11 @@ from wattsweep_analysis.grouping import positions_of
 from wattsweep_analysis.models import anchoring
 from wattsweep_analysis.models.analytical.model import Analytical
 from wattsweep_analysis.models.crossbench import OneClock, Scaling
-from wattsweep_analysis.models.kinds import Kind, Recipe
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.kinds import Kind, ModelSpec
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.onerun.model import OneRun
 from wattsweep_analysis.models.predictor import MedianCurve, Predictor
 from wattsweep_analysis.models.static.model import Neighbours, Published
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.setting import Knob
 
@@ -51,20 +50,20 @@ class Model(Stored):
         return widths
 
 
-def fit(recipe: Recipe, training: Sweeps) -> Model:
-    """Choose among the recipe's candidates, and size the intervals, on `training` alone."""
+def fit(spec: ModelSpec, training: Sweeps) -> Model:
+    """Choose among the spec's candidates, and size the intervals, on `training` alone."""
     # The matrices are small: more threads only wait for each other, for long on a busy machine.
     with threadpool_limits(1, user_api="blas"):
-        return _fit(recipe, recipe.kind.prepare_all(training))
+        return _fit(spec, spec.kind.prepare_all(training))
 
 
-def _fit(recipe: Recipe, training: Sweeps) -> Model:
-    candidates = recipe.candidates(training)
-    folds = list(splits(training, _FOLDS)) if recipe.can_be_checked_on(training) else []
+def _fit(spec: ModelSpec, training: Sweeps) -> Model:
+    candidates = spec.candidates(training)
+    folds = list(splits(training, _FOLDS)) if spec.can_be_checked_on(training) else []
     errors = {name: held_out_errors(way, training, folds) for name, way in candidates.items()}
     variant = min(errors, key=lambda name: sum(mape(part) or 0 for part in errors[name]))
     return Model(
-        kind=recipe.kind,
+        kind=spec.kind,
         variant=variant,
         predictor=cast(Form, candidates[variant](training)),
         half_widths=half_widths(training, errors[variant]),
@@ -173,6 +172,6 @@ class Refitter:
     def model_for(self, seen: Observation) -> Model:
         lacking = self.lacking(seen)
         if lacking not in self._fitted:
-            recipe = Recipe(self._whole.kind, without_signals=lacking)
-            self._fitted[lacking] = fit(recipe, self._whole.training)
+            spec = ModelSpec(self._whole.kind, without_signals=lacking)
+            self._fitted[lacking] = fit(spec, self._whole.training)
         return self._fitted[lacking]

@@ -4,16 +4,39 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import Annotated, Any
 
+import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from wattsweep_analysis.curves import Curve, curve_of, split_by_curve, trials_of
-from wattsweep_analysis.models.stored import Stored
 from wattsweep_core.gpu import Source
+from wattsweep_core.plain import to_plain
 from wattsweep_core.point import Point
 from wattsweep_core.schema import FEATURE_PREFIX
 from wattsweep_core.setting import AS_FOUND, Setting
+
+Floats = NDArray[np.float64]
+
+
+def _to_floats(value: Any) -> Floats:
+    try:
+        return np.asarray(value, dtype=np.float64)
+    except TypeError as error:
+        raise ValueError("not an array of numbers") from error
+
+
+# In a file, null stands for NaN.
+Array = Annotated[Floats, PlainValidator(_to_floats), PlainSerializer(to_plain)]
+
+
+class Stored(BaseModel):
+    """The base of everything that goes into a model file: numbers and words, never code."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
 
 _NVML_ACTIVITIES = ("utilization", "mem_utilization")
 # Other tools' names for the same feature.

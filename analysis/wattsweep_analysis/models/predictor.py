@@ -6,9 +6,8 @@ from typing import Literal, Protocol
 import numpy as np
 
 from wattsweep_analysis.models.learners import robust_ridge
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.signals import dram_load
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps, column_medians
 
 

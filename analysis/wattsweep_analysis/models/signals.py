@@ -5,8 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.stored import Floats, Stored
+from wattsweep_analysis.models.observation import Floats, Observation, Stored
 from wattsweep_core.errors import InputError
 
 # The kernel time that profiler counters belong to, where that is not the row's own time.

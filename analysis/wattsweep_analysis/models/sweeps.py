@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattsweep_analysis.curves import Curve
-from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.stored import Array, Floats, Stored
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_core.setting import Knob, Setting
 
 

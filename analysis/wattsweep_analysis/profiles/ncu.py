@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from wattsweep_analysis.grouping import positions_of
 from wattsweep_analysis.profiles.kernel import Cells, KernelProfile, warps_launched
@@ -47,16 +48,11 @@ def read_raw_page(sheet: Sheet) -> list[KernelProfile]:
     for index, header in enumerate(sheet.headers):
         if header.lower() == METRIC_BY_LABEL["Duration"] and not units[index].strip():
             raise sheet.error(None, f"{header} has no unit.", "Keep ncu's row of units below it.")
-    launches = _Launches(cells)
-    devices = cells.texts(_DEVICE_NAME)
-    return [
-        launches.profile(
-            row,
-            {name: value for name, column in columns.items() if (value := column[row]) is not None},
-            devices[row],
-        )
-        for row in range(len(sheet.lines))
+    launches = [
+        (row, {name: v for name, column in columns.items() if (v := column[row]) is not None}, gpu)
+        for row, gpu in enumerate(cells.texts(_DEVICE_NAME))
     ]
+    return list(_profiles(cells, launches))
 
 
 def read_metric_rows(sheet: Sheet) -> list[KernelProfile]:
@@ -66,8 +62,7 @@ def read_metric_rows(sheet: Sheet) -> list[KernelProfile]:
     shown = cells.texts("Metric Value", "Average")
     sections = cells.texts("Section Name")
     identity = ("ID", "Process ID", "Kernel Name", "Block Size", "Grid Size", "Device")
-    launches = _Launches(cells)
-    profiles = []
+    launches = []
     for rows in positions_of(zip(*map(cells.texts, identity), strict=True)).values():
         metrics: dict[str, float] = {}
         label_uses: Counter[str] = Counter()
@@ -80,33 +75,29 @@ def read_metric_rows(sheet: Sheet) -> list[KernelProfile]:
                 label_uses[names[row]] += 1
                 cells.add_metric(metrics, name, value, row)
         device = next((shown[row] for row in rows if names[row] == _DEVICE_NAME), "")
-        profiles.append(launches.profile(rows[0], metrics, device))
-    return profiles
+        launches.append((rows[0], metrics, device))
+    return list(_profiles(cells, launches))
 
 
-class _Launches:
-    """The columns that every page starts with."""
-
-    def __init__(self, cells: Cells) -> None:
-        self._sheet = cells.sheet
-        self._kernels = cells.texts("Kernel Name")
-        self._invocations = cells.invocations("Invocations")
-        self._grids = cells.texts("Grid Size")
-        self._blocks = cells.texts("Block Size")
-
-    def profile(self, row: int, metrics: dict[str, float], device: str) -> KernelProfile:
-        if not self._kernels[row]:
-            raise self._sheet.error(row, "Kernel Name is empty.", "Export the profile again.")
+def _profiles(
+    cells: Cells, launches: Iterable[tuple[int, dict[str, float], str]]
+) -> Iterator[KernelProfile]:
+    """Joins each launch's row, metrics and device with the columns that every page starts with."""
+    kernels, grids, blocks = map(cells.texts, ("Kernel Name", "Grid Size", "Block Size"))
+    invocations = cells.invocations("Invocations")
+    for row, metrics, device in launches:
+        if not kernels[row]:
+            raise cells.sheet.error(row, "Kernel Name is empty.", "Export the profile again.")
         named = by_metric_name(metrics)
-        return KernelProfile(
-            kernel=self._kernels[row],
+        yield KernelProfile(
+            kernel=kernels[row],
             profiler="ncu",
             device=device or None,
-            invocations=self._invocations[row],
+            invocations=invocations[row],
             time_s=named.get("gpu__time_duration.sum", named.get("gpu__time_duration.avg")),
             warps=warps_launched(
-                named.get("launch__grid_size") or _volume(self._grids[row]),
-                named.get("launch__block_size") or _volume(self._blocks[row]),
+                named.get("launch__grid_size") or _volume(grids[row]),
+                named.get("launch__block_size") or _volume(blocks[row]),
             ),
             metrics=metrics,
         )

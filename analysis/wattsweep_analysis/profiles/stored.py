@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -43,14 +43,16 @@ def read_index(run_folder: Path) -> list[dict[str, str]]:
         ) from error
 
 
+def stored_profiles(run_folder: Path) -> Iterator[tuple[str, str, list[KernelProfile]]]:
+    """Each profiled workload, its GPU model and its kernels."""
+    for entry in read_index(run_folder):
+        path = run_folder / FOLDER_NAME / Path(entry["file"]).name
+        yield entry["workload"], entry["gpu_model"], read_profile(path)
+
+
 def with_profile_features(table: pa.Table, run_folder: Path) -> pa.Table:
     """Profiles were taken at the default, so other rows get nulls."""
-    counters = {
-        (entry["workload"], entry["gpu_model"]): _of_all_kernels(
-            read_profile(run_folder / FOLDER_NAME / Path(entry["file"]).name)
-        )
-        for entry in read_index(run_folder)
-    }
+    counters = {(name, gpu): _of_all_kernels(own) for name, gpu, own in stored_profiles(run_folder)}
     if not counters:
         return table
     rows = [

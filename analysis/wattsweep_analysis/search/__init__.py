@@ -5,6 +5,6 @@ decides when to stop and confirms the winner. docs/tuning.md explains it.
 """
 
 from wattsweep_analysis.search.proposer import Prior
-from wattsweep_analysis.search.tuning import Request, StopReason, Tuning
+from wattsweep_analysis.search.tuning import Request, SearchEnd, Tuning
 
-__all__ = ["Prior", "Request", "StopReason", "Tuning"]
+__all__ = ["Prior", "Request", "SearchEnd", "Tuning"]

@@ -101,7 +101,7 @@ _USUAL_POINTS = 8
 _TRIALS_TO_AFFORD_A_PAIR = 4
 
 
-class StopReason(StrEnum):
+class SearchEnd(StrEnum):
     """Why no more settings were tried."""
 
     CONVERGED = "converged"
@@ -154,7 +154,7 @@ class Tuning:
                 f"--max-points {max_points} leaves no room for a setting beside the default.",
                 "Give 2 or more; 8 is usually enough.",
             )
-        self.stop_reason: StopReason | None = None
+        self.stop_reason: SearchEnd | None = None
         self._candidates, self._default, self._goal = candidates, default, goal
         self._max_points, self._seed, self._prior = max_points, abs(seed), prior
         self._told: list[Request] = []
@@ -215,7 +215,7 @@ class Tuning:
             return None
         curve = curve_of(self._trials) if self._trials else None
         if curve is None or curve.default is None or curve.default.power_w is None:
-            self.stop_reason = StopReason.NO_DEFAULT
+            self.stop_reason = SearchEnd.NO_DEFAULT
             return None
         # After a winner has broken a limit, any points left go to finding a better second.
         found = self._search(curve)
@@ -236,20 +236,20 @@ class Tuning:
         first_try = sum(request.setting == last.setting for request in self._told) == 1
         return first_try and not self._hurried and any(Flag.OTHER_TENANT in t.flags for t in own)
 
-    def _search(self, curve: Curve) -> Setting | StopReason:
+    def _search(self, curve: Curve) -> Setting | SearchEnd:
         tried = list(dict.fromkeys(request.setting for request in self._told))
         worked = {point.setting for point in curve.points if point.energy_ratio}
         if set(tried).issuperset(self._candidates):
-            return StopReason.EXHAUSTED
+            return SearchEnd.EXHAUSTED
         if self._max_points is not None and len(tried) >= self._max_points:
-            return StopReason.MAX_POINTS
+            return SearchEnd.MAX_POINTS
         if self._hurried:
-            return StopReason.BUDGET
+            return SearchEnd.BUDGET
         if worked.isdisjoint(tried[-_MOST_FAILURES_IN_A_ROW:]):
-            return StopReason.FAILURES
+            return SearchEnd.FAILURES
         proposal = self._proposer_for(curve).propose(curve, tried)
         if proposal is None or proposal.expected_gain < self._worthwhile_gain(len(tried)):
-            return StopReason.CONVERGED
+            return SearchEnd.CONVERGED
         return proposal.setting
 
     def _proposer_for(self, curve: Curve) -> Proposer:

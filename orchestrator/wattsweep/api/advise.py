@@ -15,15 +15,14 @@ from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import AdviseOptions, CharacterizeOptions, PathLike, Plan, plan_for
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate, ignore_update
-from wattsweep_analysis.advice.advisor import advise_kernels
+from wattsweep_analysis.advice.advisor import Advice, advise_kernels
 from wattsweep_analysis.advice.characterization import (
     SUITES,
     Characterization,
     characterization_of,
+    write_idle_powers_w,
 )
-from wattsweep_analysis.advice.idle import write_idle_powers_w
-from wattsweep_analysis.advice.kernels import Kernel, from_profiles, read_kernels
-from wattsweep_analysis.advice.result import Advice
+from wattsweep_analysis.advice.kernels import KernelCounters, from_profiles, read_kernels
 from wattsweep_analysis.profiles import parse_profile
 from wattsweep_core.errors import GpuError, InputError, WorkloadSkippedError
 from wattsweep_core.reading import Reading
@@ -98,7 +97,7 @@ def advise(
     return advice
 
 
-def _named(kernels: list[Kernel], text: str | None) -> list[Kernel]:
+def _named(kernels: list[KernelCounters], text: str | None) -> list[KernelCounters]:
     chosen = [each for each in kernels if (text or "").lower() in each.name.lower()]
     if text and not chosen:
         names = [each.name[:60] for each in kernels]
@@ -106,11 +105,13 @@ def _named(kernels: list[Kernel], text: str | None) -> list[Kernel]:
     return chosen
 
 
-def _profile(plan: Plan, skip_launches: int, launches: int | None, tell: OnUpdate) -> list[Kernel]:
+def _profile(
+    plan: Plan, skip_launches: int, launches: int | None, tell: OnUpdate
+) -> list[KernelCounters]:
     specs: Sequence[KernelSpec | CommandSpec] = planned_workloads(plan)
     profiling.check_profiler()
     gpu = find_gpus(plan, 0, tell, None, recover=False)[0].info
-    kernels: list[Kernel] = []
+    kernels: list[KernelCounters] = []
     for spec in specs:
         tell(Note(f"Profiling {spec.name} on {gpu.label}, at its present clocks."))
         try:

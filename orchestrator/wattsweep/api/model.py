@@ -9,11 +9,16 @@ import numpy as np
 from wattsweep.api.new_file import new_file
 from wattsweep.plans.plan import PathLike
 from wattsweep_analysis.curves import parse_baseline
-from wattsweep_analysis.models.analytical.constants import BUILT_IN, Constants, built_in_name
-from wattsweep_analysis.models.analytical.measured import holds_probes, measured_constants
+from wattsweep_analysis.models.analytical.constants import (
+    BUILT_IN,
+    Constants,
+    built_in_name,
+    holds_probes,
+    measured_constants,
+)
 from wattsweep_analysis.models.evaluation import Evaluation, evaluate
 from wattsweep_analysis.models.file import model_bytes
-from wattsweep_analysis.models.kinds import Kind, Recipe
+from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.loading import LoadedSweeps, load_sweeps
 from wattsweep_analysis.models.model import fit
 from wattsweep_analysis.models.sweeps import Sweeps
@@ -132,10 +137,12 @@ def _caveats(sweeps: Sweeps) -> list[str]:
 
 def _recipe(
     kind: Kind, learner: str | None, constants: PathLike | None, loaded: LoadedSweeps
-) -> Recipe:
+) -> ModelSpec:
     if constants is None and kind is Kind.ANALYTICAL and holds_probes(loaded.points):
-        return Recipe(kind, learner, measured_constants(loaded.points, "The table"))
-    return Recipe(kind, learner, None if constants is None else _constants(constants, loaded.notes))
+        return ModelSpec(kind, learner, measured_constants(loaded.points, "The table"))
+    return ModelSpec(
+        kind, learner, None if constants is None else _constants(constants, loaded.notes)
+    )
 
 
 def _constants(given: PathLike, notes: list[str]) -> Constants | str:

@@ -149,13 +149,12 @@ def workloads(as_json: bool, names: list[str] | None, source: bool) -> None:
 
 
 def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
-    from wattsweep.cli.views.points import show_points, show_troubles
+    from wattsweep.cli.views.points import show_issues, show_points, show_survey
     from wattsweep.cli.views.recommendations import show_recommendations
-    from wattsweep.cli.views.survey import show_survey
     from wattsweep_analysis.survey import survey_fleet
 
     points = run.points
-    show_troubles(console(stderr=True), points)
+    show_issues(console(stderr=True), points)
     survey = survey_fleet(points) if run.manifest.plan.get("each_gpu") else None
     if as_json:
         statuses = Counter(point.status for point in points)
@@ -175,7 +174,7 @@ def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
 
 
 def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int:
-    from wattsweep.cli.views.points import show_points, show_troubles
+    from wattsweep.cli.views.points import show_issues, show_points
 
     points = result.points
     if as_json:
@@ -183,7 +182,7 @@ def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int
         print_json({"points": points, "exit_code": result.exit_code, "run": path})
     else:
         show_points(console(stderr=on_stderr), points)
-    show_troubles(console(stderr=True), points)
+    show_issues(console(stderr=True), points)
     whole = all(point.status is not Status.FAILED for point in points)
     return result.exit_code or exit_code(points, whole=whole)
 

@@ -82,7 +82,7 @@ def restore(as_json: bool, discard: bool, check_driver: bool) -> None:
     This command carries out the journals that are left. It needs root, and leaves alone any GPU
     that a live run holds.
     """
-    from wattsweep.cli.views.restore import show_failures, show_reachable, show_restored
+    from wattsweep.cli.views.status import show_failures, show_reachable, show_restored
 
     if check_driver:
         gpus = wattsweep.restore(discard=discard, check_driver=True)

@@ -129,13 +129,13 @@ def characterize(as_json: bool, **options: Any) -> None:
     It runs microbenchmarks of the arithmetic units, the caches and the memory, for `advise` and for
     analytical models. Without --core or --mem it changes nothing, and needs no root.
     """
-    from wattsweep.cli.views.characterization import show_characterization
-    from wattsweep.cli.views.points import show_troubles
+    from wattsweep.cli.views.advice import show_characterization
+    from wattsweep.cli.views.points import show_issues
 
     with show_progress(as_json, notes_only=options["run"] is not None) as on_update:
         result = wattsweep.characterize(on_update=on_update, **options)
     run = result.run
-    show_troubles(console(stderr=True), run.points)
+    show_issues(console(stderr=True), run.points)
     if as_json:
         print_json({"run": run.path, "state": run.manifest.state, "tables": result.tables})
     else:

@@ -11,7 +11,7 @@ from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.grid import Grid
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import Note, OnUpdate
-from wattsweep_analysis.search import Request, StopReason, Tuning
+from wattsweep_analysis.search import Request, SearchEnd, Tuning
 from wattsweep_core.point import Point, Status
 from wattsweep_core.specs import CommandSpec, WorkloadSpec
 
@@ -141,7 +141,7 @@ class TuneSchedule:
         tuning, was_searching = search.tuning, search.tuning.stop_reason is None
         tuning.allow(search.affordable)
         request = tuning.ask()
-        if tuning.stop_reason is StopReason.BUDGET and search.trials == 1:
+        if tuning.stop_reason is SearchEnd.BUDGET and search.trials == 1:
             wanted_s = search.spent_s * (_USUAL_SETTINGS + _USUAL_CONFIRMATIONS)
             self._tell(
                 Note(

@@ -6,7 +6,7 @@ import pytest
 
 from wattsweep_analysis.advice.advisor import advise_kernels
 from wattsweep_analysis.advice.costs import Fault, Grade, textbook_costs
-from wattsweep_analysis.advice.kernels import REGISTERS, WAVES, Kernel
+from wattsweep_analysis.advice.kernels import REGISTERS, WAVES, KernelCounters
 from wattsweep_core.gpu import Source
 from wattsweep_core.gpu_models import chip_name
 
@@ -37,7 +37,7 @@ FAULTS = {
 
 
 def advise(changes, *tables, model="NVIDIA A100-SXM4-40GB", time_s=None):
-    return advise_kernels([Kernel("k", model, 1, time_s, SOUND | changes)], tables)
+    return advise_kernels([KernelCounters("k", model, 1, time_s, SOUND | changes)], tables)
 
 
 def fixes(changes, *tables, **options):

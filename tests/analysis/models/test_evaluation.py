@@ -5,17 +5,17 @@ from tests.analysis.models.generated import TOP_MHZ, rows_of, sweep_rows, write_
 from wattsweep import evaluate_model
 from wattsweep_analysis.models import evaluation
 from wattsweep_analysis.models.evaluation import outcomes, regret_and_gap
-from wattsweep_analysis.models.kinds import Kind, Recipe
+from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.loading import load_sweeps
 from wattsweep_analysis.models.model import fit, splits
 from wattsweep_core.errors import InputError
 
 RECIPES = [
-    Recipe(Kind.ONERUN),
-    Recipe(Kind.ANALYTICAL, constants="v100"),
-    Recipe(Kind.CROSSBENCH, learner="svr-rbf"),
-    Recipe(Kind.STATIC),
-    Recipe(Kind.MEDIAN),
+    ModelSpec(Kind.ONERUN),
+    ModelSpec(Kind.ANALYTICAL, constants="v100"),
+    ModelSpec(Kind.CROSSBENCH, learner="svr-rbf"),
+    ModelSpec(Kind.STATIC),
+    ModelSpec(Kind.MEDIAN),
 ]
 
 
@@ -59,7 +59,7 @@ def test_variants_of_an_application_are_held_out_together(sweeps, monkeypatch):
         return fit(recipe, training)
 
     monkeypatch.setattr(evaluation, "fit", spy)
-    result = evaluation.evaluate(Recipe(Kind.MEDIAN), table)
+    result = evaluation.evaluate(ModelSpec(Kind.MEDIAN), table)
 
     assert absent == {frozenset(names[:2]), frozenset(names[2:4]), frozenset(names[4:])}
     assert [score.workload for score in result.workloads] == sorted(names)
@@ -73,7 +73,7 @@ def test_scores_are_those_worked_out_by_hand(sweeps):
         )
 
     training, test = table((2, 30), (1.5, 60), (1, 100)), table((4, 30), (1.2, 50), (1, 100))
-    result = evaluation.evaluate(Recipe(Kind.MEDIAN), training, test)
+    result = evaluation.evaluate(ModelSpec(Kind.MEDIAN), training, test)
 
     assert result.points == 2
     assert (result.time_mape, result.power_mape) == pytest.approx(((50 + 25) / 2, 20 / 2))
@@ -96,14 +96,14 @@ def test_neither_names_nor_the_order_of_rows_matter(sweeps):
     rows = sweep_rows(3)
     renamed = [row | {"workload": f"x{9 - int(row['workload'][1:])}"} for row in reversed(rows)]
 
-    first, second = (fit(Recipe(Kind.ONERUN), sweeps(each)) for each in (rows, renamed))
+    first, second = (fit(ModelSpec(Kind.ONERUN), sweeps(each)) for each in (rows, renamed))
 
     assert first.time_mape == pytest.approx(second.time_mape, rel=1e-3)
 
 
 def test_one_workload_cannot_be_held_out(sweeps):
     with pytest.raises(InputError, match="only one workload"):
-        evaluation.evaluate(Recipe(Kind.MEDIAN), sweeps(sweep_rows(1)))
+        evaluation.evaluate(ModelSpec(Kind.MEDIAN), sweeps(sweep_rows(1)))
 
 
 @pytest.mark.parametrize(("clocks", "is_noted"), [((900, 1500, 1800), False), ((900, 1800), True)])

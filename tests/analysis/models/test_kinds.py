@@ -7,7 +7,7 @@ from tests.support.shared_data import data_file
 from wattsweep import evaluate_model
 from wattsweep_analysis.models.analytical.constants import built_in_name
 from wattsweep_analysis.models.evaluation import evaluate
-from wattsweep_analysis.models.kinds import Kind, Recipe
+from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.learners import BoostedTrees, SupportVectors
 from wattsweep_analysis.models.loading import load_sweeps
 from wattsweep_analysis.models.model import fit, splits
@@ -33,7 +33,7 @@ def test_one_profile_halves_the_median_curves_error_on_real_kernels(kind):
 def test_onerun_learns_what_power_limits_do():
     table = data_file("sweeps/a40-training-power-limits.csv")
 
-    result = evaluate(Recipe(Kind.ONERUN), *next(splits(load_sweeps(table).sweeps, 2)))
+    result = evaluate(ModelSpec(Kind.ONERUN), *next(splits(load_sweeps(table).sweeps, 2)))
 
     assert result.power_mape < result.median.power_mape
 
@@ -42,7 +42,7 @@ def test_the_analytical_model_names_the_bottleneck_at_each_clock(tmp_path):
     training = load_sweeps(write_table(tmp_path / "a.csv", sweep_rows(3))).sweeps
     [seen] = load_sweeps(write_table(tmp_path / "b.csv", rows_of("new", 0.8))).sweeps.observations
 
-    names = fit(Recipe(Kind.ANALYTICAL, constants="v100"), training).predictor.bottlenecks(seen)
+    names = fit(ModelSpec(Kind.ANALYTICAL, constants="v100"), training).predictor.bottlenecks(seen)
 
     assert (names[0], names[-1]) == ("compute", "dram")
 
@@ -66,7 +66,7 @@ def test_published_constants_go_only_to_their_own_gpu(name, key):
 def test_a_table_without_the_features_is_refused(kind, cause, tmp_path):
     training = load_sweeps(write_table(tmp_path / "a.csv", sweep_rows(counters=False))).sweeps
     with pytest.raises(InputError, match=cause):
-        fit(Recipe(Kind(kind)), training)
+        fit(ModelSpec(Kind(kind)), training)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])

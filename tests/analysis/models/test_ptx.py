@@ -5,8 +5,7 @@ import pytest
 
 from wattsweep_analysis.models.observation import Observation
 from wattsweep_analysis.models.static.features import CLASSES, shares
-from wattsweep_analysis.models.static.ptx import count_kernels
-from wattsweep_analysis.models.static.source import observe_source
+from wattsweep_analysis.models.static.source import count_kernels, observe_source
 from wattsweep_core.errors import InputError
 
 # Each statement, and what it counts for.

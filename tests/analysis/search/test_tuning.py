@@ -8,7 +8,7 @@ import pytest
 from tests.support.measured import measured
 from wattsweep_analysis.goal import Goal, Limit, Objective
 from wattsweep_analysis.recommendation import Verdict, recommend
-from wattsweep_analysis.search import StopReason, Tuning
+from wattsweep_analysis.search import SearchEnd, Tuning
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase, Status
@@ -91,7 +91,7 @@ def test_it_finds_each_goal_in_eight_settings_and_stops_by_itself(goal):
     tuned = Tuned(obeying(usual), goal)
     assert regret(usual, tuned.answer.setting, goal) < 0.01
     assert len(tuned.asked(Phase.SEARCH)) <= 8
-    assert tuned.tuning.stop_reason is StopReason.CONVERGED
+    assert tuned.tuning.stop_reason is SearchEnd.CONVERGED
 
 
 def test_the_default_comes_first_and_the_winner_alternates_with_it():
@@ -100,7 +100,7 @@ def test_the_default_comes_first_and_the_winner_alternates_with_it():
     assert (searched[0], len(searched), len(set(searched))) == (AS_FOUND, 4, 4)
     assert tuned.asked(Phase.CONFIRM) == [tuned.answer.setting, AS_FOUND] * 3
     assert tuned.answer.confirmed
-    assert tuned.tuning.stop_reason is StopReason.MAX_POINTS
+    assert tuned.tuning.stop_reason is SearchEnd.MAX_POINTS
 
 
 def test_it_copes_with_thousands_of_settings():
@@ -215,12 +215,12 @@ def test_a_memory_clock_that_is_not_applied_is_given_up():
 @pytest.mark.parametrize("trial", [failure, lambda _: [], lambda r: [row(r, 1.0, None)]])
 def test_without_a_default_it_stops_at_once(trial):
     tuned = Tuned(trial)
-    assert (len(tuned.requests), tuned.tuning.stop_reason) == (1, StopReason.NO_DEFAULT)
+    assert (len(tuned.requests), tuned.tuning.stop_reason) == (1, SearchEnd.NO_DEFAULT)
 
 
 def test_it_gives_up_when_no_setting_works():
     tuned = Tuned(lambda r: obeying(usual)(r) if r.is_default else failure(r))
-    assert (len(tuned.requests), tuned.tuning.stop_reason) == (4, StopReason.FAILURES)
+    assert (len(tuned.requests), tuned.tuning.stop_reason) == (4, SearchEnd.FAILURES)
 
 
 def test_a_trial_that_another_process_spoiled_is_run_once_more():
@@ -249,7 +249,7 @@ def test_the_gpus_of_a_job_are_tuned_as_one():
 def test_a_few_candidates_are_all_tried(count):
     tuned = Tuned(obeying(usual), candidates=CLOCKS[60 : 60 + count])
     assert len(tuned.asked(Phase.SEARCH)) == 1 + count
-    assert tuned.tuning.stop_reason is StopReason.EXHAUSTED
+    assert tuned.tuning.stop_reason is SearchEnd.EXHAUSTED
 
 
 def test_asking_or_telling_twice_is_harmless():
@@ -273,7 +273,7 @@ def test_a_budget_is_shared_between_the_search_and_whole_pairs(trials, settings,
         phases.append(request.phase)
         tuning.allow(trials - len(phases))
     assert phases == [Phase.SEARCH] * settings + [Phase.CONFIRM] * 2 * pairs
-    assert tuning.stop_reason is StopReason.BUDGET
+    assert tuning.stop_reason is SearchEnd.BUDGET
 
 
 def prior_from(law):

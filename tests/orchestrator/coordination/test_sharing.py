@@ -1,7 +1,7 @@
 from collections import Counter
 
 from tests.orchestrator.coordination.scripted import Sweep, resolved_sweep
-from wattsweep.cli.views.survey import show_survey
+from wattsweep.cli.views.points import show_survey
 from wattsweep.coordination.recorder import open_recorder
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import Progress

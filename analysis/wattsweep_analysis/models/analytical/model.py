@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from wattsweep_analysis.models.analytical.constants import BUILT_IN, Constants, built_in_name
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.predictor import Candidates, PowerCurve
 from wattsweep_analysis.models.signals import (
     WARPS_PER_SM,
@@ -17,7 +17,6 @@ from wattsweep_analysis.models.signals import (
     LoadScale,
     implied_sm_count,
 )
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu_models import THREADS_PER_WARP

@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 
 from wattsweep_analysis.models.learners import robust_ridge
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.onerun.roofline import Design, Roofline, blocks_of
 from wattsweep_analysis.models.predictor import Candidates, MedianCurve, PowerCurve
 from wattsweep_analysis.models.signals import LoadScale, dram_load
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.setting import Knob
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from wattsweep_analysis.models.observation import Array, Floats, Stored
 from wattsweep_analysis.models.signals import dram_load
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 
 # The logarithm of the share of a run for which a unit at full load is expected to hold the cores.
 _CORE_UNITS = {

@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.stored import Floats
+from wattsweep_analysis.models.observation import Floats, Observation
 from wattsweep_core.errors import InputError
 
 # The two count different things (in LLVM IR a fused multiply-add is a special function).

@@ -7,10 +7,9 @@ from typing import Literal
 import numpy as np
 
 from wattsweep_analysis.models.learners import SupportVectors, by_setting, log_of_ratios
-from wattsweep_analysis.models.observation import Observation
+from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.predictor import Candidates
 from wattsweep_analysis.models.static.features import Language, language_of, shares
-from wattsweep_analysis.models.stored import Array, Floats, Stored
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.setting import Knob
 from wattsweep_core.suggestions import one_of

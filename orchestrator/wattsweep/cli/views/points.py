@@ -1,4 +1,4 @@
-"""Points as they were measured, with their flags and failures."""
+"""Points as they were measured, with their flags, failures and outliers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from operator import attrgetter
 from rich.console import Console
 from rich.table import Table
 
-from wattsweep.cli.output import new_table
+from wattsweep.cli.output import console, new_table
 from wattsweep_analysis.curves import trials_of, work_of
 from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation.result import PROVENANCE
+from wattsweep_analysis.survey import FEWEST_GPUS, Survey
 from wattsweep_core.point import Point, Status
 from wattsweep_core.quantities import counted, number, quantity
 from wattsweep_core.text import short_uuid
@@ -86,7 +87,7 @@ def _total(rows: Sequence[Point], name: str) -> float | None:
     return None if None in values else float(sum(values))
 
 
-def show_troubles(out: Console, points: Sequence[Point]) -> None:
+def show_issues(out: Console, points: Sequence[Point]) -> None:
     """Each flag and each reason for a failure once, with how many points it concerns."""
     for flag, count in Counter(flag for point in points for flag in point.flags).most_common():
         out.print(f"{counted(count, 'point')} flagged {flag}: {flag.meaning}", style="yellow")
@@ -101,3 +102,26 @@ def show_troubles(out: Console, points: Sequence[Point]) -> None:
         )
     if len(reasons) > _MOST_REASONS:
         out.print("There are more; `wattsweep export` has a reason for each point.")
+
+
+_MOST_SHOWN = 20
+_WORDS = {"time_s": ("faster", "slower"), "power_w": ("less power", "more power")}
+
+
+def show_survey(survey: Survey) -> None:
+    out = console()
+    if not survey.gpus_compared:
+        out.print(f"\nOutliers: it takes {FEWEST_GPUS} GPUs of one model to tell.")
+        return
+    count = len({outlier.gpu_uuid for outlier in survey.outliers})
+    out.print(f"\nOutliers among {survey.gpus_compared} GPUs: {count or 'none'}", style="bold")
+    for outlier in survey.outliers[:_MOST_SHOWN]:
+        out.print(
+            f"{outlier.gpu_uuid} on {outlier.node}: up to {abs(outlier.deviation):.0%} "
+            f"{_WORDS[outlier.figure][outlier.deviation > 0]} than the median {outlier.gpu_model} "
+            f"({outlier.workload}, {outlier.setting}); {outlier.points_affected} of "
+            f"{outlier.points_compared} points.",
+            soft_wrap=True,
+        )
+    if len(survey.outliers) > _MOST_SHOWN:
+        out.print("--json lists them all.")

@@ -1,10 +1,13 @@
-"""`wattsweep status` in the terminal."""
+"""`wattsweep status` and `wattsweep restore` in the terminal."""
+
+from collections.abc import Sequence
 
 from rich.text import Text
 
-from wattsweep.api.status import GpuStatus, NodeStatus
+from wattsweep.api.status import GpuStatus, NodeStatus, RestoreResult
 from wattsweep.cli.output import console
-from wattsweep_agents.guard import ClaimState
+from wattsweep_agents.guard import ClaimState, Outcome
+from wattsweep_core.gpu import GpuInfo
 
 _HEADLINES = {
     ClaimState.HELD: ("held by a live run", "cyan"),
@@ -35,3 +38,25 @@ def _details(gpu: GpuStatus) -> list[str]:
         who = f"{owner.user}, pid {owner.pid}, since {since}: {owner.command}"
         return [who, *(gpu.changes or ["nothing is changed at the moment"])]
     return list(gpu.changes)
+
+
+def show_reachable(gpus: Sequence[GpuInfo]) -> None:
+    for gpu in gpus:
+        console().print(f"The driver offers {gpu.label}.", soft_wrap=True)
+
+
+def show_restored(result: RestoreResult) -> None:
+    out = console()
+    if not result.recoveries:
+        out.print("Nothing to restore.", style="green")
+    for recovery in result.recoveries:
+        if not recovery.failed:
+            style = "yellow" if recovery.outcome is Outcome.DISCARDED else "green"
+            out.print(recovery.message, style=style, soft_wrap=True)
+    for gpu in result.held:
+        out.print(f"Left alone: {gpu.message}", soft_wrap=True)
+
+
+def show_failures(result: RestoreResult) -> None:
+    for failure in result.failures:
+        console(stderr=True).print(f"Error: {failure.message}", style="bold red", soft_wrap=True)
