@@ -5,7 +5,6 @@ from wattsweep.api.advise import characterize as characterize
 from wattsweep.api.advise import open_characterization as open_characterization
 from wattsweep.api.agent import NodeReady as NodeReady
 from wattsweep.api.agent import serve_agent as serve_agent
-from wattsweep.api.demo import demo as demo
 from wattsweep.api.doctor import Diagnosis as Diagnosis
 from wattsweep.api.doctor import doctor as doctor
 from wattsweep.api.export import Export as Export
@@ -16,11 +15,11 @@ from wattsweep.api.measure import Measured as Measured
 from wattsweep.api.measure import measure as measure
 from wattsweep.api.measure import run as run
 from wattsweep.api.model import FittedModel as FittedModel
+from wattsweep.api.model import Prediction as Prediction
 from wattsweep.api.model import evaluate_model as evaluate_model
 from wattsweep.api.model import fit_model as fit_model
+from wattsweep.api.model import predict as predict
 from wattsweep.api.monitor import monitor as monitor
-from wattsweep.api.predict import Prediction as Prediction
-from wattsweep.api.predict import predict as predict
 from wattsweep.api.recommend import compare as compare
 from wattsweep.api.recommend import recommend as recommend
 from wattsweep.api.recommend import study as study
@@ -32,6 +31,7 @@ from wattsweep.api.status import RestoreResult as RestoreResult
 from wattsweep.api.status import restore as restore
 from wattsweep.api.status import status as status
 from wattsweep.api.sweep import DryRun as DryRun
+from wattsweep.api.sweep import demo as demo
 from wattsweep.api.sweep import dry_run as dry_run
 from wattsweep.api.sweep import resume as resume
 from wattsweep.api.sweep import sweep as sweep

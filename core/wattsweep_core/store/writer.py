@@ -1,4 +1,4 @@
-"""The one writer of a run folder."""
+"""Writes what users ask for with --out: a run folder, or a single file. Neither overwrites."""
 
 import errno
 import fcntl
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -16,11 +17,13 @@ from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA
 from wattsweep_core.store.log import BatchLog
 from wattsweep_core.store.manifest import Manifest, RunState, read_manifest, write_manifest
 
+_RENAME = "Give --out a new name, or move the old one away."
+
 
 def check_new_run_folder(folder: Path) -> None:
     """Refuse, without creating anything, a folder that exists or could not be made."""
     if os.path.lexists(folder):
-        fix = "Give --out a new name, or move the old one away."
+        fix = _RENAME
         with suppress(InputError, OSError):
             if read_manifest(folder)[0].is_unfinished_sweep:
                 fix += " It holds an unfinished sweep, which `wattsweep resume` can finish."
@@ -36,15 +39,38 @@ def check_new_run_folder(folder: Path) -> None:
         raise _unwritable(folder, error) from error
 
 
-def write_remedy(error: OSError) -> str:
+@contextmanager
+def new_file(out: Path) -> Iterator[BinaryIO]:
+    """A new file of the invoking user's. If writing fails, none is left behind."""
+    with as_invoking_user():
+        try:
+            if not os.path.lexists(out.parent):
+                out.parent.mkdir(parents=True)
+            file = out.open("xb")
+        except FileExistsError as error:
+            raise InputError(f"{out} already exists, and is never overwritten.", _RENAME) from error
+        except OSError as error:
+            raise _unwritable(out, error) from error
+        try:
+            with file:
+                yield file
+        except BaseException as error:
+            out.unlink()
+            if isinstance(error, OSError):
+                cause = f"Writing {out} failed: {error.strerror}."
+                raise StoreError(cause, _remedy(error)) from error
+            raise
+
+
+def _remedy(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "Free some space there."
     return "Check that the place is still there, and that you may write to it."
 
 
-def _unwritable(folder: Path, error: OSError) -> InputError:
+def _unwritable(out: Path, error: OSError) -> InputError:
     return InputError(
-        f"{folder} cannot be created: {error.strerror}.",
+        f"{out} cannot be created: {error.strerror}.",
         "Give --out a path in a folder that you can write to.",
     )
 
@@ -125,6 +151,6 @@ class RunWriter:
         except OSError as error:
             raise StoreError(
                 f"Writing to {self.folder} failed: {error.strerror or error}.",
-                f"{write_remedy(error)} The points stored so far are safe, and `wattsweep resume` "
+                f"{_remedy(error)} The points stored so far are safe, and `wattsweep resume` "
                 "finishes a sweep.",
             ) from error

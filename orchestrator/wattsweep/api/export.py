@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wattsweep.api.new_file import new_file
 from wattsweep.plans.options import pairs
 from wattsweep.plans.plan import PathLike
 from wattsweep_analysis.tables import load_points, write_table
@@ -16,7 +15,7 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.point import Status
 from wattsweep_core.store.manifest import Manifest, RunState
 from wattsweep_core.store.reader import Run
-from wattsweep_core.store.writer import RunWriter, check_new_run_folder
+from wattsweep_core.store.writer import RunWriter, check_new_run_folder, new_file
 from wattsweep_core.version import VERSION
 
 

@@ -85,7 +85,9 @@ def run(
             "The setting must come from one place.",
             "Give either --from RUN, or --core, --mem or --power.",
         )
-    if plan.from_run is None and (plan.workload is not None or plan.goal != Goal()):
+    if plan.from_run is None and (
+        plan.workload is not None or plan.objective or plan.goal != Goal()
+    ):
         raise InputError(
             "-w and the goal, such as --max-slowdown, choose among a run's recommendations.",
             "Add --from RUN.",

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from wattsweep.api.new_file import new_file
 from wattsweep.api.recommend import recommend_from
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import (
@@ -22,6 +21,7 @@ from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Setting
 from wattsweep_core.store.reader import Run
+from wattsweep_core.store.writer import new_file
 
 PAGE_NAME = "report.html"
 MOST_FIGURES = 1_000  # some minutes of drawing

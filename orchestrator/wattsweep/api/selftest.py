@@ -8,7 +8,6 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from wattsweep.api.new_file import new_file
 from wattsweep.selection import select_gpus
 from wattsweep.selftests.checks import CHECKS, Needs
 from wattsweep.selftests.redaction import describe_board
@@ -21,6 +20,7 @@ from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.quantities import counted
+from wattsweep_core.store.writer import new_file
 from wattsweep_core.version import VERSION
 
 # With 2 s to end a check and 10 s for its guard to put the GPU back, this is under five minutes.

@@ -1,11 +1,12 @@
 """Measure a grid of settings, or finish a sweep that was cut short."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack, overload
+from typing import Literal, Unpack, overload
 
 from wattsweep.cluster.address import head_address
 from wattsweep.cluster.token import find_token
@@ -16,17 +17,25 @@ from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.engines.engine import Engine
 from wattsweep.engines.ray.engine import RayEngine
 from wattsweep.plans.options import with_keywords
-from wattsweep.plans.plan import PathLike, Plan, ResumeOptions, SweepOptions, plan_for
+from wattsweep.plans.plan import (
+    DemoOptions,
+    PathLike,
+    Plan,
+    ResumeOptions,
+    SweepOptions,
+    plan_for,
+)
 from wattsweep.plans.resolve import ResolvedPlan, resolve_plan, usual_axes
 from wattsweep.plans.stored import restore_plan, same_hardware
 from wattsweep.plans.workloads import planned_workloads
-from wattsweep.updates import Note, OnUpdate, Update, ignore_update
+from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.specs import WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
-from wattsweep_core.store.writer import FolderLock, check_new_run_folder
+from wattsweep_core.store.writer import FolderLock
 from wattsweep_workloads.profiling import check_profiler
 
 _USUAL_CLOCKS = 12
@@ -97,19 +106,23 @@ def sweep(
         InputError: something is wrong with the options or `out`. No GPU has been touched.
         WattsweepError: the sweep cannot start or go on. The GPUs have been put back.
     """
-    if dry_run:
-        if out is not None:
-            check_new_run_folder(Path(out))
-        return _dry_run(plan, options)
-    recorder = open_recorder("sweep", out, on_update, always_stored=True)
-    with prepared_sweep(_plan(plan, options, recorder.note), recorder) as (resolved, engine):
+    recorder = open_recorder("sweep", out, on_update, always_stored=not dry_run)
+    if plan is None:
+        checked = plan_for("sweep", options, recorder.note)
+    else:
+        from wattsweep.plans.plan_file import read_plan
+
+        checked = read_plan(Path(plan), options, recorder.note)
+    with prepared_sweep(checked, recorder, dry_run=dry_run) as (resolved, engine):
+        if dry_run:
+            return _preview(resolved, recorder.notes)
         return run_sweep(resolved, engine, recorder)
 
 
 @with_keywords
 def dry_run(plan: PathLike | None = None, **options: Unpack[SweepOptions]) -> DryRun:
     """Check a sweep and list what it would measure. The same as `sweep(dry_run=True)`."""
-    return _dry_run(plan, options)
+    return sweep(plan, dry_run=True, **options)
 
 
 @with_keywords
@@ -154,11 +167,8 @@ def resume(
             return run_sweep(resolved, joined, recorder, MeasuredPoints(before.points))
 
 
-def _dry_run(plan: PathLike | None, options: Mapping[str, Any]) -> DryRun:
-    updates: list[Update] = []
-    checked = _plan(plan, options, lambda text: updates.append(Note(text)))
-    with prepared_sweep(checked, updates.append, dry_run=True) as (resolved, _):
-        schedule = GridSchedule(resolved)
+def _preview(resolved: ResolvedPlan, notes: Sequence[str]) -> DryRun:
+    schedule = GridSchedule(resolved)
     requests = {group: list(schedule.preview(group)) for group in resolved.groups}
     return DryRun(
         points=tuple(
@@ -177,16 +187,8 @@ def _dry_run(plan: PathLike | None, options: Mapping[str, Any]) -> DryRun:
         is_lower_bound=bool(resolved.plan.command),
         seed=resolved.seed,
         gpus=tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs),
-        notes=tuple(update.text for update in updates if isinstance(update, Note)),
+        notes=tuple(notes),
     )
-
-
-def _plan(path: PathLike | None, options: Mapping[str, Any], note: Callable[[str], None]) -> Plan:
-    if path is None:
-        return plan_for("sweep", options, note)
-    from wattsweep.plans.plan_file import read_plan
-
-    return read_plan(Path(path), options, note)
 
 
 @contextmanager
@@ -240,4 +242,34 @@ def run_sweep(
     run = open_run(recorder.folder)
     if resolved.plan.profile:
         profile_workloads(resolved, run, recorder)
+    return run
+
+
+@with_keywords
+def demo(
+    *,
+    out: PathLike | None = None,
+    on_update: OnUpdate | None = None,
+    **options: Unpack[DemoOptions],
+) -> Run:
+    """Sweep a compute-bound and a memory-bound kernel over four simulated A100s.
+
+    The run's folder gets a report.html too. Without `out`, it is a new temporary folder.
+    """
+    from wattsweep.api.report import report
+
+    engine = plan_for("demo", options).engine
+    if out is None:
+        with as_invoking_user():
+            out = Path(tempfile.mkdtemp(prefix="wattsweep-demo-"), "run")
+    run = sweep(
+        workloads="gemm,stream",
+        core="600:max:19",
+        simulate="a100x4",
+        seed=1,
+        engine=engine,
+        out=out,
+        on_update=on_update,
+    )
+    report(run)
     return run

@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from types import FrameType
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -27,12 +27,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _global_options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, is_eager=True, help="Print the version."
+    ),
 ) -> None:
     """Find the GPU clock or power limit at which a workload uses the least energy.
 

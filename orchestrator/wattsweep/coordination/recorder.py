@@ -57,12 +57,12 @@ class Recorder:
         self._kind = kind
         # Trial ids differ from all before the resumption, even from those that left only samples.
         self.trial_prefix = f"r{earlier.manifest.resumes + 1}-" if earlier else ""
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._writer: RunWriter | None = None
 
     def __call__(self, update: Update) -> None:
         if isinstance(update, Note):
-            self._notes.append(update.text)
+            self.notes.append(update.text)
         for watcher in self.watchers:
             watcher(update)
 
@@ -72,7 +72,7 @@ class Recorder:
     def begin(self, resolved: ResolvedPlan) -> None:
         if self.folder is None:
             return
-        notes, self._notes = self._notes, []
+        notes, self.notes = self.notes, []
         if self._earlier is None:
             plan = store_plan(resolved)
             gpus = tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs)
@@ -130,7 +130,7 @@ class Recorder:
     def finish(self, *, reached_the_end: bool) -> None:
         if self._writer:
             complete = reached_the_end and self.is_whole
-            self._writer.finish(RunState.COMPLETE if complete else RunState.PARTIAL, self._notes)
+            self._writer.finish(RunState.COMPLETE if complete else RunState.PARTIAL, self.notes)
 
 
 def open_recorder(

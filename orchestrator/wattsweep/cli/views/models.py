@@ -2,8 +2,9 @@
 
 import shlex
 
-from wattsweep.api.model import Evaluation, FittedModel
+from wattsweep.api.model import FittedModel
 from wattsweep.cli.output import console, new_table
+from wattsweep_analysis.models.evaluation import Evaluation
 from wattsweep_core.quantities import counted
 
 # The label of each row, and its field in the scores.

@@ -5,9 +5,10 @@ from typing import Any
 
 from rich.table import Table
 
-from wattsweep.api.predict import PredictedCurve, PredictedPoint, Prediction
+from wattsweep.api.model import Prediction
 from wattsweep.cli.output import console, new_table
 from wattsweep_analysis.grouping import each_remark_once
+from wattsweep_analysis.models.prediction import PredictedCurve, PredictedPoint
 from wattsweep_core.quantities import fitting_unit, number
 from wattsweep_core.setting import Knob
 from wattsweep_core.text import shortened
