@@ -48,7 +48,7 @@ def from_profiles(profiles: Iterable[KernelProfile]) -> list[KernelCounters]:
             each.kernel,
             each.device,
             each.invocations,
-            each.time_s if each.time_s and _is_real(each.time_s) else None,
+            _plausible(each.time_s),
             _possible(nvprof_counters(each) | _launch_figures(each)),
         )
         for each in profiles
@@ -83,7 +83,7 @@ def _from_table(path: Path) -> list[KernelCounters]:
             point.workload,
             point.gpu_model,
             round(point.iterations or 1) if point.per == "launch" else 1,
-            point.time_s if point.time_s and _is_real(point.time_s) else None,
+            _plausible(point.time_s),
             _possible({name.removeprefix(FEATURE_PREFIX): v for name, v in features.items()}),
         )
         for point, features in sorted(rows, key=lambda r: (r[0].is_default, r[0].setting.height))
@@ -92,11 +92,11 @@ def _from_table(path: Path) -> list[KernelCounters]:
 
 
 def _possible(counters: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: v for name, v in counters.items() if v is not None and (v == 0 or _is_real(v))}
+    return {name: v for name, v in counters.items() if v is not None and (v == 0 or _plausible(v))}
 
 
-def _is_real(value: float) -> bool:
-    return 1e-12 < value < 1e24
+def _plausible(value: float | None) -> float | None:
+    return value if value and 1e-12 < value < 1e24 else None
 
 
 def _launch_figures(profile: KernelProfile) -> dict[str, float]:

@@ -32,7 +32,7 @@ from wattsweep_analysis.curves import Estimate, Trial, curve_of
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Verdict
 from wattsweep_analysis.recommendation.choice import choose
-from wattsweep_analysis.recommendation.result import PROVENANCE
+from wattsweep_analysis.recommendation.result import provenance_of
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase
@@ -47,23 +47,23 @@ _NOTABLE_WARMING_C = 5
 
 def compare_runs(a: Side, b: Side, criteria: Criteria) -> Comparison:
     """B against A, workload by workload and setting by setting."""
-    matches = match_curves(a, b)
+    pairs, only_a, only_b = match_curves(a, b)
     figures = [
         {figure: compare_settings(pair, figure, criteria.noise) for figure in FIGURES}
-        for pair in matches.pairs
+        for pair in pairs
     ]
     ratios = dict(_ratios(figures))
     if not ratios:
-        raise _nothing_in_common(a, b, matches.pairs)
-    warmings_c = [warming_c(pair) for pair in matches.pairs]
+        raise _nothing_in_common(a, b, pairs)
+    warmings_c = [warming_c(pair) for pair in pairs]
     excuses = [
         MOST_ENERGY_PER_C * warmings_c[position].get(setting, 0.0) if figure == "energy" else 0.0
         for position, figure, setting in ratios
     ]
     judged = judge(list(ratios.values()), excuses, criteria.threshold)
     changes = dict(zip(ratios, judged, strict=True))
-    unlike = differences(a, b, matches.pairs)
-    missing = [*map(_name, matches.only_a), *_lacking(matches.pairs, b)]
+    unlike = differences(a, b, pairs)
+    missing = [*map(_name, only_a), *_lacking(pairs, b)]
     warnings = []
     if any(difference.is_grave for difference in unlike):
         warnings.append("the runs are unlike")
@@ -75,15 +75,18 @@ def compare_runs(a: Side, b: Side, criteria: Criteria) -> Comparison:
         reason=reason,
         workloads=tuple(
             _workload(position, pair, figures[position], changes)
-            for position, pair in enumerate(matches.pairs)
+            for position, pair in enumerate(pairs)
             if figures[position]["time"]
         ),
         comparisons=len(changes),
         criteria=criteria,
-        provenance=(_provenance(a), _provenance(b)),
+        provenance=(
+            provenance_of(p.source for p in a.points),
+            provenance_of(p.source for p in b.points),
+        ),
         unlike=tuple(difference.text for difference in unlike),
         missing=tuple(missing),
-        added=tuple(map(_name, matches.only_b)),
+        added=tuple(map(_name, only_b)),
         notes=(
             *(f"A: {n}" for n in a.notes),
             *(f"B: {n}" for n in b.notes),
@@ -201,10 +204,6 @@ def _least_energy(trials: Sequence[Trial]) -> Setting | None:
     if len(curve.points) < 2 or curve.default is None or choice.verdict is Verdict.NO_DATA:
         return None
     return (choice.option.point if choice.option else curve.default).setting
-
-
-def _provenance(side: Side) -> str:
-    return "; ".join(PROVENANCE[s] for s in dict.fromkeys(point.source for point in side.points))
 
 
 def _notes(

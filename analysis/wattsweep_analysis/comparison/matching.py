@@ -30,19 +30,16 @@ class Pair(NamedTuple):
     b: list[Trial]
 
 
-class Matches(NamedTuple):
-    pairs: list[Pair]
-    only_a: list[list[Trial]]
-    only_b: list[list[Trial]]
-
-
 class Difference(NamedTuple):
     text: str
     is_grave: bool  # a pass would prove nothing
 
 
-def match_curves(a: Side, b: Side) -> Matches:
-    """Like with like first. Then a workload's lone curves, and then two runs' lone workloads."""
+def match_curves(a: Side, b: Side) -> tuple[list[Pair], list[list[Trial]], list[list[Trial]]]:
+    """The pairs, and the curves that only A or only B has.
+
+    Like is paired with like first, then a workload's lone curves, then two runs' lone workloads.
+    """
     only_a, only_b = _usable_curves(a), _usable_curves(b)
     keys: list[Callable[[Trial], object]] = [
         lambda t: (t.rows[0].workload, t.gpu_model, len(t.rows), t.rows[0].source, t.rows[0].per),
@@ -64,7 +61,7 @@ def match_curves(a: Side, b: Side) -> Matches:
             else:
                 only_a += in_a
                 only_b += in_b
-    return Matches(pairs, only_a, only_b)
+    return pairs, only_a, only_b
 
 
 def _usable_curves(side: Side) -> list[list[Trial]]:

@@ -12,7 +12,7 @@ from wattsweep_analysis.models.onerun import model as onerun
 from wattsweep_analysis.models.predictor import Candidates, MedianCurve
 from wattsweep_analysis.models.signals import COUNTER_FEATURES, SIGNAL_FEATURES, missing_counters
 from wattsweep_analysis.models.static import model as static
-from wattsweep_analysis.models.static.features import STATIC_FEATURES
+from wattsweep_analysis.models.static.model import STATIC_FEATURES
 from wattsweep_analysis.models.static.source import with_catalogue_counts
 from wattsweep_analysis.models.sweeps import Sweeps
 from wattsweep_core.errors import InputError

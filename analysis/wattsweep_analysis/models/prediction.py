@@ -15,7 +15,7 @@ from wattsweep_analysis.models.kinds import Kind
 from wattsweep_analysis.models.model import Model, Refitter
 from wattsweep_analysis.models.observation import Floats, Observation
 from wattsweep_analysis.models.signals import OPTIONAL_COUNTERS, LoadScale
-from wattsweep_analysis.models.static.features import CLASSES, language_of, shares
+from wattsweep_analysis.models.static.model import CLASSES, language_of, shares
 from wattsweep_analysis.pareto import pareto_front
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source

@@ -10,15 +10,16 @@ from wattsweep_analysis.recommendation.choice import Decision, choose, ranked_op
 from wattsweep_analysis.recommendation.result import (
     Assumptions,
     Caution,
-    JobSaving,
     Recommendation,
     Recommendations,
     Verdict,
-    yearly_saving,
+    YearlySaving,
 )
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import Setting
+
+_HOURS_A_YEAR = 8760
 
 
 def recommend(
@@ -33,21 +34,35 @@ def recommend(
     if baseline is not None and not any(curve.points for curve in curves):
         _refuse_baseline(baseline, split)
     answers = [_answer(t, curve, goal) for t, curve in zip(split, curves, strict=True)]
-    savings = [
-        JobSaving(a.gpus_per_job, a.default_power_w + (goal.host_watts or 0.0), a.energy_saving)
-        for a in answers
-        if a.default_power_w and a.energy_saving is not None
-    ]
+    savings = [a.energy_saving for a in answers if a.energy_saving is not None]
     slowdowns = [answer.slowdown for answer in answers if answer.slowdown is not None]
     return Recommendations(
         recommendations=tuple(answers),
-        mean_energy_saving=fmean(job.energy_saving for job in savings) if savings else None,
+        mean_energy_saving=fmean(savings) if savings else None,
         mean_slowdown=fmean(slowdowns) if slowdowns else None,
         goal=goal,
         sources=tuple(dict.fromkeys(curve.source for curve in curves)),
-        yearly=yearly_saving(savings, assumptions or Assumptions()) if savings else None,
+        yearly=_yearly(answers, goal, assumptions or Assumptions()) if savings else None,
         notes=tuple(_general_notes(answers, goal)),
         curves=tuple(curves),
+    )
+
+
+def _yearly(answers: Sequence[Recommendation], goal: Goal, assumed: Assumptions) -> YearlySaving:
+    """The jobs share the GPUs' time equally, and each runs at its own recommended setting."""
+    jobs = [
+        (a.gpus_per_job, (a.default_power_w + (goal.host_watts or 0.0)) * a.energy_saving)
+        for a in answers
+        if a.default_power_w and a.energy_saving is not None
+    ]
+    gpu_count = assumed.gpu_count or max(gpus for gpus, _ in jobs)
+    saved_w_per_gpu = fmean(saved_w / gpus for gpus, saved_w in jobs)
+    energy_kwh = saved_w_per_gpu * gpu_count * (_HOURS_A_YEAR * assumed.busy) * assumed.pue / 1000
+    return YearlySaving(
+        energy_kwh=energy_kwh,
+        money=energy_kwh * assumed.price_per_kwh,
+        co2_kg=energy_kwh * assumed.co2_g_per_kwh / 1000,
+        assumptions=replace(assumed, gpu_count=gpu_count),
     )
 
 

@@ -1,11 +1,10 @@
 """What `recommend` returns, with its saving as kWh, money and CO2 a year."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from wattsweep_analysis.curves import Curve
 from wattsweep_analysis.goal import Goal
@@ -14,8 +13,6 @@ from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
 from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Setting
-
-HOURS_A_YEAR = 8760
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,26 +57,6 @@ class YearlySaving:
             f"Saved in a year: {self.energy_kwh:,.0f} kWh, {self.co2_kg:,.0f} kg CO2, "
             f"and {self.money:,.0f} at a price of {self.assumptions.price_per_kwh:g} a kWh"
         )
-
-
-class JobSaving(NamedTuple):
-    gpus: int
-    default_power_w: float  # with the host's, if that is counted
-    energy_saving: float
-
-
-def yearly_saving(jobs: Sequence[JobSaving], assumptions: Assumptions) -> YearlySaving:
-    """The jobs share the GPUs' time equally, and each runs at its own recommended setting."""
-    gpu_count = assumptions.gpu_count or max(job.gpus for job in jobs)
-    saved_w_per_gpu = fmean(job.default_power_w * job.energy_saving / job.gpus for job in jobs)
-    busy_hours = HOURS_A_YEAR * assumptions.busy
-    energy_kwh = saved_w_per_gpu * gpu_count * busy_hours * assumptions.pue / 1000
-    return YearlySaving(
-        energy_kwh=energy_kwh,
-        money=energy_kwh * assumptions.price_per_kwh,
-        co2_kg=energy_kwh * assumptions.co2_g_per_kwh / 1000,
-        assumptions=replace(assumptions, gpu_count=gpu_count),
-    )
 
 
 PROVENANCE = {
@@ -166,7 +143,7 @@ class Recommendations:
     @property
     def provenance(self) -> str:
         """Where the data came from, in words."""
-        return "; ".join(PROVENANCE[source] for source in self.sources) or "no data"
+        return provenance_of(self.sources) or "no data"
 
     def to_document(self) -> dict[str, Any]:
         """Plain data for JSON, without the curves."""
@@ -177,3 +154,7 @@ class Recommendations:
 
 def default_name(default: Setting | None) -> str:
     return str(default) if default and default.knobs else "the default"
+
+
+def provenance_of(sources: Iterable[Source]) -> str:
+    return "; ".join(PROVENANCE[source] for source in dict.fromkeys(sources))

@@ -8,11 +8,12 @@ from wattsweep_analysis.recommendation import Recommendations
 from wattsweep_analysis.report.chart import SERIES_COLOURS, Chart, Column, Listing, Series
 from wattsweep_analysis.report.overview import answers_frame, setting_cell
 from wattsweep_analysis.report.wording import mark_of
-from wattsweep_analysis.studies import Figures, StudyRow, StudySummary, build_study
+from wattsweep_analysis.studies import Figures, StudyRow, build_study
 from wattsweep_analysis.studies.configuration import recognise
 from wattsweep_analysis.studies.study import origin_of, summary_rows
 from wattsweep_core.quantities import number, percent, quantity
 
+_HEADERS = ("Group", "Workloads", "Least", "Mean", "Most", "Mean slowdown")
 _MOST_ROWS = 500
 
 
@@ -36,18 +37,12 @@ def networks_of(result: Recommendations) -> Networks | None:
     notes = list(study.notes)
     if any(summary.paper_least_saving for summary in study.summaries):
         notes.append(f"The paper is {study.paper}, which swept the clocks of other GPUs.")
-    summaries = {_title(summary): _summary(summary) for summary in study.summaries}
+    summaries = {}
+    for each in study.summaries:
+        title = f"Energy saved, {origin_of(each.phase, each.gpu_model, each.source.value)}"
+        rows = summary_rows(each, missing="")
+        summaries[title] = Listing({name: [r[i] for r in rows] for i, name in enumerate(_HEADERS)})
     return Networks(summaries, list(_charts(study.rows)), _rows(study.rows), notes)
-
-
-def _title(summary: StudySummary) -> str:
-    return f"Energy saved, {origin_of(summary.phase, summary.gpu_model, summary.source.value)}"
-
-
-def _summary(summary: StudySummary) -> Listing:
-    cells = summary_rows(summary, missing="")
-    headers = ("Group", "Workloads", "Least", "Mean", "Most", "Mean slowdown")
-    return Listing({header: [row[i] for row in cells] for i, header in enumerate(headers)})
 
 
 def _family(row: StudyRow) -> str:

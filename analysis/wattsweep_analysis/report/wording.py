@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from wattsweep_analysis.curves import Curve
-from wattsweep_analysis.recommendation.result import PROVENANCE
+from wattsweep_analysis.recommendation.result import provenance_of
 from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import percent
 
@@ -19,7 +19,7 @@ def percent_range(low: float | None, high: float | None) -> str:
 
 def mark_of(sources: Iterable[Source]) -> str:
     """What a figure must say about data that wattsweep did not measure."""
-    return "; ".join(PROVENANCE[s] for s in dict.fromkeys(sources) if not s.is_measured)
+    return provenance_of(source for source in sources if not source.is_measured)
 
 
 def hardware_of(curve: Curve) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.static.features import CLASSES, shares
+from wattsweep_analysis.models.static.model import CLASSES, shares
 from wattsweep_analysis.models.static.source import count_kernels, observe_source
 from wattsweep_core.errors import InputError
 

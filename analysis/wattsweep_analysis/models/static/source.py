@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wattsweep_analysis.models.observation import Observation
-from wattsweep_analysis.models.static.features import PTX_FEATURES, language_of
+from wattsweep_analysis.models.static.model import PTX_FEATURES, language_of
 from wattsweep_analysis.tables.text import read_text
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
