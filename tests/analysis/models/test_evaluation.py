@@ -4,7 +4,7 @@ import pytest
 from tests.analysis.models.generated import TOP_MHZ, rows_of, sweep_rows, write_table
 from wattsweep import evaluate_model
 from wattsweep_analysis.models import evaluation
-from wattsweep_analysis.models.evaluation import outcomes, regret_and_gap
+from wattsweep_analysis.models.evaluation import held_out_results, regret_and_gap
 from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.loading import load_sweeps
 from wattsweep_analysis.models.model import fit, splits
@@ -42,7 +42,7 @@ def test_a_held_out_workload_gives_only_its_reference_row(recipe, sweeps):
         [(rest, held)] = [
             f for f in splits(sweeps(rows), 3) if f[1].observations[0].workload == "k1"
         ]
-        [outcome] = outcomes(fit(recipe, rest), held)
+        [outcome] = held_out_results(fit(recipe, rest), held)
         errors.append(outcome.errors[:2, :-1])
 
     # The truth doubled, so the same prediction is off by just that much more.
