@@ -48,6 +48,7 @@ def test_the_manual_names_the_exceptions():
 def test_the_keyword_classes_and_the_plan_have_the_same_options():
     typed = {ALIASES.get(key, key) for own in KEYWORDS.values() for key in own.__annotations__}
     assert typed == set(OPTIONS)
+    assert all(needed in OPTIONS for own in OPTIONS.values() for needed in own.needs)
     assert Plan().lease == DEFAULT_LEASE_S
 
 
@@ -93,6 +94,8 @@ def test_an_option_that_tune_does_not_use_is_named_and_not_recorded(tmp_path):
         ("sweep", "budget", "1m"),
         ("sweep", "realtime", True),
         ("sweep", "timeout", "1m"),
+        ("tune", "workdir", "."),
+        ("sweep", "env", "A=1"),
         ("sweep", "token_file", "token"),
         ("resume", "core", 900),
         ("recommend", "seed", 1),

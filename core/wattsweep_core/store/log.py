@@ -14,21 +14,13 @@ _ROW_GROUP_ROWS = 65_536
 _ROW_GROUP_BATCHES = 2_048
 
 
-def stream_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.arrows"
-
-
-def parquet_path(folder: Path, name: str) -> Path:
-    return folder / f"{name}.parquet"
-
-
 class BatchLog:
     def __init__(
         self, folder: Path, name: str, schema: pa.Schema, earlier: Iterable[pa.RecordBatch] = ()
     ) -> None:
         """Starts with the `earlier` batches, which may come from the very files it replaces."""
-        self._stream = stream_path(folder, name)
-        self._parquet = parquet_path(folder, name)
+        self._stream = folder / f"{name}.arrows"
+        self._parquet = folder / f"{name}.parquet"
         self._schema = schema
         with replacing(self._stream, keep_open=True) as self._file:
             # A stream is its schema and then its batches, each serialised by itself.
@@ -65,7 +57,7 @@ def read_batches(folder: Path, name: str, *, has_ended: bool) -> Iterator[pa.Rec
     """
     import pyarrow.parquet as pq
 
-    stream, parquet = stream_path(folder, name), parquet_path(folder, name)
+    stream, parquet = folder / f"{name}.arrows", folder / f"{name}.parquet"
     if stream.exists():
         rows = _sealed_rows(parquet)
         if rows is None or not (has_ended or rows > sum(map(len, _read_stream(stream)))):
@@ -75,7 +67,7 @@ def read_batches(folder: Path, name: str, *, has_ended: bool) -> Iterator[pa.Rec
 
 
 def is_sealed(folder: Path, name: str) -> bool:
-    return _sealed_rows(parquet_path(folder, name)) is not None
+    return _sealed_rows(folder / f"{name}.parquet") is not None
 
 
 def _sealed_rows(parquet: Path) -> int | None:

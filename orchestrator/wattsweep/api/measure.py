@@ -9,11 +9,10 @@ from wattsweep.coordination.grid_schedule import GridSchedule
 from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.coordination.schedule import Schedule
 from wattsweep.plans.options import with_keywords
-from wattsweep.plans.plan import MeasureOptions, PathLike, Plan, RunOptions, plan_for
+from wattsweep.plans.plan import GOAL_FIELDS, MeasureOptions, PathLike, Plan, RunOptions, plan_for
 from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import OnUpdate
-from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Recommendation, Verdict
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.errors import InputError
@@ -85,9 +84,8 @@ def run(
             "The setting must come from one place.",
             "Give either --from RUN, or --core, --mem or --power.",
         )
-    if plan.from_run is None and (
-        plan.workload is not None or plan.objective or plan.goal != Goal()
-    ):
+    choosing = (getattr(plan, key) is not None for key in ("workload", *GOAL_FIELDS))
+    if plan.from_run is None and any(choosing):
         raise InputError(
             "-w and the goal, such as --max-slowdown, choose among a run's recommendations.",
             "Add --from RUN.",
@@ -162,7 +160,8 @@ def _with_recommended_setting(
     origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
     recorder.note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
     core, mem, power = (None if (v := setting.get(knob)) is None else str(v) for knob in Knob)
-    return replace(plan.inheriting(loaded.goal), core=core, mem=mem, power=power), answer
+    goal = {key: getattr(result.goal, name) for key, name in GOAL_FIELDS.items()}
+    return replace(plan, **goal, core=core, mem=mem, power=power), answer
 
 
 def _check_origin(answer: Recommendation, model: str) -> None:

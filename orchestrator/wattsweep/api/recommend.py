@@ -96,7 +96,7 @@ def recommend_from(
     """For the run's own goal, except for the parts of one that `plan` gives."""
     if isinstance(baseline, str):
         baseline = parse_baseline(baseline)
-    points, goal = _select(loaded.points, workloads), plan.inheriting(loaded.goal).goal
+    points, goal = _select(loaded.points, workloads), plan.goal_over(loaded.goal)
     result = recommendation.recommend(points, goal, baseline, assumptions)
     return replace(result, notes=(*loaded.notes, *result.notes))
 

@@ -47,7 +47,7 @@ class Plan:
         default=(),
     )
     workdir: str | None = WORK.option(
-        parse.path, "DIR", "The folder in which your command runs.", needs=("command")
+        parse.path, "DIR", "The folder in which your command runs.", needs=("command",)
     )
     env: tuple[str, ...] = WORK.option(
         parse.texts,
@@ -105,8 +105,7 @@ class Plan:
     objective: str | None = GOAL.option(
         parse.one_of(*Objective),
         "NAME",
-        "What to minimise: energy (the default), edp (energy x time) or ed2p (energy x time "
-        "squared).",
+        "What to minimise: energy (the default), edp (energy x time) or ed2p (energy x time²).",
     )
     max_slowdown: float | None = GOAL.option(
         parse_fraction,
@@ -253,26 +252,23 @@ class Plan:
 
     @property
     def goal(self) -> Goal:
-        return Goal(
-            objective=Objective(self.objective or Objective.ENERGY),
-            max_slowdown=self.max_slowdown,
-            max_power_w=self.max_power,
-            host_watts=self.host_watts,
-        )
+        return self.goal_over(Goal())
 
-    def inheriting(self, goal: Goal) -> "Plan":
-        """This plan, with the parts of its goal that were not given taken from a run's."""
-        parts: dict[str, Any] = {
-            "objective": goal.objective.value,
-            "max_slowdown": goal.max_slowdown,
-            "max_power": goal.max_power_w,
-            "host_watts": goal.host_watts,
-        }
-        return replace(self, **{key: v for key, v in parts.items() if getattr(self, key) is None})
+    def goal_over(self, base: Goal) -> Goal:
+        """`base`, with each part that this plan gives in place of its own."""
+        parts = {name: getattr(self, key) for key, name in GOAL_FIELDS.items()}
+        return replace(base, **{name: value for name, value in parts.items() if value is not None})
 
 
 OPTIONS: dict[str, Option] = {field.name: field.metadata["option"] for field in fields(Plan)}
 ALIASES = {"max_power_w": "max_power"}
+# The options of the goal, and what `Goal` calls each.
+GOAL_FIELDS = {
+    "objective": "objective",
+    "max_slowdown": "max_slowdown",
+    "max_power": "max_power_w",
+    "host_watts": "host_watts",
+}
 
 
 class GoalOptions(TypedDict, total=False):

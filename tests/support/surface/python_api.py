@@ -26,7 +26,7 @@ IMPORTED = {
 }
 # Users make these, or match them by position. Results are only read, and may gain any field.
 CONSTRUCTED = {"Assumptions", "GpuInfo", "Point", "Setting"}
-CONSTRUCTED |= {"GpuReleased", "Progress", "LiveReading", "Note", "Printed"}
+CONSTRUCTED |= {"GpuReleased", "Headway", "LiveReading", "Note", "Printed"}
 CONSTRUCTED |= {"RunStarted", "TrialFinished", "TrialStarted"}
 
 
