@@ -53,3 +53,14 @@ def test_every_command_and_flag_that_is_named_exists(page):
         command = COMMANDS.get(" ".join(words[1:3])) or COMMANDS[words[1]]
         known = {flag for parameter in command.params for flag in parameter.opts}
         assert {word for word in words if re.match(r"--?[a-z]", word)} <= known, line
+
+
+def test_the_way_of_a_setting_and_of_a_sample_names_real_files_and_at_most_15():
+    (diagram,) = blocks(PAGES["architecture.md"], "text")
+    root, column = PAGES["README.md"].parent, diagram.index("THE SAMPLE") - diagram.index("THE SET")
+    packages = ("orchestrator/wattsweep", "agents/wattsweep_agents", "core/wattsweep_core")
+    for side in (slice(column), slice(column, None)):
+        files = [f for line in diagram.splitlines() for f in re.findall(r"\S+\.py", line[side])]
+        assert 10 <= len(files) <= 15
+        for file in files:
+            assert any((root / package / file).exists() for package in packages), file
