@@ -170,7 +170,7 @@ def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
             show_survey(survey)
         console().print(f"\nThe run is in {run.path}", soft_wrap=True)
     code = exit_code(points, whole=run.manifest.is_complete)
-    return code if code is ExitCode.FAILED else _for_lack_of_answers(points) or code
+    return code if code is ExitCode.FAILED else _for_lack_of_answers(points, answer) or code
 
 
 def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int:
@@ -187,16 +187,17 @@ def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int
     return result.exit_code or exit_code(points, whole=whole)
 
 
-def _for_lack_of_answers(points: Sequence[Point]) -> ExitCode | None:
-    """Points that were measured and then left out, as under another tenant, answer nothing."""
+def _for_lack_of_answers(points: Sequence[Point], answer: "Recommendations") -> ExitCode | None:
+    """Points answer nothing if they were left out, as under another tenant, or have no energy."""
     measured = {(p.workload, p.is_default) for p in points if p.status is Status.OK}
     usable = {(p.workload, p.is_default) for p in points if p.usable}
     unanswered = {workload for workload, _ in measured - usable}
+    swept = {workload for workload, is_default in measured if not is_default}
+    unanswered |= swept & {r.workload for r in answer.recommendations if r.verdict == "no_data"}
     if not unanswered:
         return None
-    return (
-        ExitCode.PARTIAL if {workload for workload, _ in usable} - unanswered else ExitCode.FAILED
-    )
+    has_some = any(workload not in unanswered for workload, _ in usable)
+    return ExitCode.PARTIAL if has_some else ExitCode.FAILED
 
 
 def exit_code(points: Sequence[Point], *, whole: bool) -> ExitCode:

@@ -169,6 +169,12 @@ def test_force_gives_an_answer_beside_a_tenant_and_says_so(stand_in, sweep, tmp_
     assert Flag.SHARED in [caution.flag for caution in answer.flags]
 
 
+def test_a_sweep_that_can_give_no_answer_is_no_success(stand_in, sweep):
+    gpus = stand_in(counter=False, power_sensor=False)
+    done = sweep("--core", "900", "--", *gpus.job(work=0.1), expect=1)
+    assert [point.status for point in done.points] == [Status.OK] * 2
+
+
 def test_a_job_that_a_daemon_starts_is_no_tenant(stand_in, sweep, tmp_path):
     gpus, address = stand_in(), str(tmp_path / "daemon")
     client = f"import socket; s = socket.socket(1); s.connect({address!r}); s.recv(1)"
