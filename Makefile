@@ -9,7 +9,7 @@ SOURCE := core workloads agents analysis orchestrator
 # Most tests wait on a sensor or a child, so three workers fit on two cores.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test check lint bench lowest installs docs lock
+.PHONY: demo test check lint bench lowest rays installs docs lock
 
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
@@ -39,6 +39,16 @@ lowest: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --compile-bytecode \
 		--constraint $(LOWEST)/pins.txt --group dev
 	$(LOWEST)/bin/pytest -q -m "not slow"
+
+# Traces the connections of each Ray that pyproject.toml allows, with its dashboard's packages, and
+# checks its token and a sweep on two nodes. Needs root: Ray runs in namespaces with no route out.
+RAYS ?= 2.57.0 2.58.2 2.59.0 2.60.1 2.61.0
+rays: $(addprefix ray-,$(RAYS))
+ray-%: $(VENV)/.dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --target build/$@ \
+		"ray[default]==$*"
+	PYTHONPATH=$(CURDIR)/build/$@ WATTSWEEP_TEST_RAY=$* $(BIN)/pytest -q \
+		tests/orchestrator/sweeps/test_embedded_ray.py tests/orchestrator/cluster/on_each_ray.py
 
 # Each documented install, where there is only a driver. `ONLY="sweep and cuda13"` picks, as -k does.
 installs: $(VENV)/.dev

@@ -106,7 +106,7 @@ class Node:
 
 
 class Cluster:
-    """The first node is the head. Drivers run on a further host, which has no GPU."""
+    """The first node is the head. Coordinators run on a further host, which has no GPU."""
 
     def __init__(self):
         # Short enough for Ray's sockets, and open to the unprivileged user who runs jobs.

@@ -4,10 +4,12 @@ A namespace has no name: it lasts as long as a process is in it, so nothing can 
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 from tests.support.waiting import wait_until
@@ -25,6 +27,37 @@ def obstacle():
     probe = ["unshare", "--net", "ip", "link", "add", "type", "veth"]
     done = subprocess.run(probe, capture_output=True, text=True)
     return f"network namespaces are refused: {done.stderr.strip()}" if done.returncode else None
+
+
+class ConnectionTrace:
+    """What strace sees a command and all its descendants do."""
+
+    def __init__(self, file):
+        self._file = file
+        calls = "trace=execve,bind,connect,sendto,sendmsg,sendmmsg"
+        self.wrapper = ["strace", "-f", "-qq", "--seccomp-bpf", "-s200", "-e", calls, "-o", file]
+
+    def _addresses(self, calls):
+        pattern = rf'^\d+ +(?:{calls})\(.*?(?:inet_addr\(|AF_INET6, )"([^"]+)"'
+        texts = re.findall(pattern, self._file.read_text(), re.MULTILINE)
+        return {ip_address(text.removeprefix("::ffff:")) for text in texts}
+
+    @property
+    def contacted(self):
+        return self._addresses("connect|sendto|sendmsg|sendmmsg")
+
+    @property
+    def bound(self):
+        return self._addresses("bind")
+
+    def started(self, program):
+        return re.search(rf"execve\(.*{re.escape(program)}\"", self._file.read_text()) is not None
+
+    def assert_reached_only(self, *hosts):
+        """Those, and loopback. A name server counts as another host even on loopback."""
+        assert self.contacted
+        assert {str(address) for address in self.contacted if not address.is_loopback} <= {*hosts}
+        assert "htons(53)" not in self._file.read_text()
 
 
 class Namespace:
@@ -55,7 +88,8 @@ class Namespace:
             with suppress(OSError):
                 if os.readlink(folder / "ns/net") == self._identity:
                     first = (folder / "cmdline").read_bytes().partition(b"\0")[0].decode()
-                    found += [int(folder.name)] * os.path.basename(first).startswith(program)
+                    if os.path.basename(first).startswith(program):
+                        found.append(int(folder.name))
         return [pid for pid in found if pid != self.pid]
 
     def kill(self, program=""):

@@ -50,13 +50,15 @@ def storm(empty_cluster):
     plan = ("--core", f"600:max:{POINTS}", "--preset", "quick", "--max-time", "0.2s")
     limits = ("--lease", f"{LEASE_S}s", "--timeout", "10s", "--out", out)
     arguments = ("sweep", "--address", cluster.address, *plan, *limits, "--", *command)
-    with cluster.running(*arguments) as driver:
-        driver.wait_for(out.exists)  # the settings have been rehearsed
-        driver.wait_for(strike_those_that_are_changed)
-        driver.wait_for(lambda: f"({cut.gpus.uuids[0]}) stopped answering" in driver.stderr)
+    with cluster.running(*arguments) as coordinator:
+        coordinator.wait_for(out.exists)  # the settings have been rehearsed
+        coordinator.wait_for(strike_those_that_are_changed)
+        coordinator.wait_for(
+            lambda: f"({cut.gpus.uuids[0]}) stopped answering" in coordinator.stderr
+        )
         was_put_back_alone = cut.is_as_found
         cluster.network.reconnect(cut.host)
-        done = driver.finish(expect=3)
+        done = coordinator.finish(expect=3)
     run = open_run(out)
     return SimpleNamespace(**locals(), notes=run.manifest.notes, points=run.points)
 

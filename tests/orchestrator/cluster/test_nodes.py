@@ -13,9 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.altered_ray import altered_ray_env
 from tests.support.cluster import job
 from tests.support.fake_cupy import fake_cupy_env
-from tests.support.network import SUBNET
+from tests.support.network import ConnectionTrace
 from tests.support.waiting import wait_until
 from wattsweep_core.point import Status
 from wattsweep_core.store.manifest import RunState
@@ -38,10 +39,8 @@ datetime.datetime = Ahead
 """
 
 
-def tracing(log):
-    calls = "trace=connect,sendto,sendmsg,sendmmsg"
-    strace = ["strace", "-f", "-qq", "--seccomp-bpf", "-s0", "-e", calls, "-o", log]
-    return strace if shutil.which("strace") else []
+def tracing(file):
+    return ConnectionTrace(file).wrapper if shutil.which("strace") else []
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +73,7 @@ def chosen(cluster, *arguments, **options):
 def test_every_gpu_that_a_node_may_use_is_found(cluster):
     a, b, c = cluster.nodes
     offered = [(a, 0), (a, 1), (b, 0), (c, 1)]
-    found = chosen(cluster, wrapper=tracing(cluster.folder / "driver.trace"))
+    found = chosen(cluster, wrapper=tracing(cluster.folder / "coordinator.trace"))
     assert found == {(node.name, node.gpus.uuids[gpu]) for node, gpu in offered}
     assert not any(node.gpus.setter_calls() for node in cluster.nodes)
 
@@ -87,6 +86,13 @@ def test_gpus_are_selected_by_node_and_model(cluster):
 def test_a_wrong_token_is_refused(cluster):
     done = sweep(cluster, "-w", "gemm", env={"WATTSWEEP_TOKEN": "w" * 32}, expect=2)
     assert "refused the token" in done.stderr
+
+
+def test_another_version_of_ray_than_the_heads_is_refused(cluster, tmp_path):
+    env = altered_ray_env(tmp_path, "ray.__version__ += '.post9'")
+    done = sweep(cluster, "-w", "gemm", env=env, expect=2)
+    assert ".post9" in done.stderr
+    assert "same versions of Ray" in " ".join(done.stderr.split())
 
 
 def test_a_group_runs_one_command_as_the_nodes_user_with_only_the_named_variables(cluster):
@@ -130,13 +136,19 @@ def test_a_workload_file_travels_with_the_plan(cluster, tmp_path):
     assert point.work_items == pwd.getpwnam("nobody").pw_uid
 
 
-def test_a_killed_driver_is_resumed_on_nodes_whose_clocks_disagree(cluster):
+def test_a_killed_coordinator_is_resumed_on_nodes_whose_clocks_disagree(cluster):
     nodes, out, began = cluster.nodes[:2], cluster.folder / "killed", datetime.now(UTC)
     plan = ("--nodes", "rack1-*", "--core", "600:max:9", *QUICK, "--out", out, "--", *job(work=0.1))
-    # The driver's monotonic clock is a year ahead of every node's, too.
-    ahead = ["unshare", "--time", "--monotonic", 365 * 86400] * Path("/proc/self/ns/time").exists()
-    with cluster.running("sweep", "--address", cluster.address, *plan, wrapper=ahead) as driver:
-        driver.wait_for(lambda: (out / "manifest.json").exists() and len(open_run(out).table) > 3)
+    # The coordinator's monotonic clock is a year ahead of every node's, too.
+    ahead = []
+    if Path("/proc/self/ns/time").exists():
+        ahead = ["unshare", "--time", "--monotonic", 365 * 86400]
+    with cluster.running(
+        "sweep", "--address", cluster.address, *plan, wrapper=ahead
+    ) as coordinator:
+        coordinator.wait_for(
+            lambda: (out / "manifest.json").exists() and len(open_run(out).table) > 3
+        )
     wait_until(lambda: all(node.is_as_found for node in nodes))
     before = open_run(out).points
 
@@ -156,12 +168,11 @@ def test_a_killed_driver_is_resumed_on_nodes_whose_clocks_disagree(cluster):
 def test_nothing_is_contacted_outside_the_cluster(cluster):
     if not shutil.which("strace"):
         pytest.skip("needs strace")
-    traces = "".join(path.read_text() for path in cluster.folder.glob("*.trace"))
-    texts = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', traces)
-    addresses = {ip_address(text.removeprefix("::ffff:")) for text in texts}
-    assert ip_address(cluster.address) in addresses
-    assert not [a for a in addresses if not (a.is_loopback or str(a).startswith(f"{SUBNET}."))]
-    assert "htons(53)" not in traces
+    hosts = [cluster.login.address, *(node.host.address for node in cluster.nodes)]
+    for name in ("rack1-a", "rack2-a", "coordinator"):
+        trace = ConnectionTrace(cluster.folder / f"{name}.trace")
+        assert ip_address(cluster.address) in trace.contacted
+        trace.assert_reached_only(*hosts)
 
 
 def test_an_agent_that_is_ended_leaves_no_process(cluster):

@@ -137,18 +137,19 @@ class RayNode:
         _skip_unused_processes(parameters)
         try:
             self._node = Node(parameters, config.is_head, shutdown_at_exit=True, spawn_reaper=True)
-        except ray.exceptions.AuthenticationError:
-            raise InputError(
-                f"The cluster at {config.head} refused the token.",
-                "Use the same token as its head, by --token-file or WATTSWEEP_TOKEN.",
-            ) from None
-        except RuntimeError as error:
-            if "Version mismatch" not in str(error):
-                raise
-            raise InputError(
-                " ".join(str(error).split()) + ".",
-                "Install the same versions of Ray and Python on every machine.",
-            ) from None
+        except (ray.exceptions.AuthenticationError, RuntimeError) as error:
+            # Before 2.61, Ray quotes the first in a RuntimeError.
+            if "AuthenticationError" in f"{type(error).__name__} {error}":
+                raise InputError(
+                    f"The cluster at {config.head} refused the token.",
+                    "Use the same token as its head, by --token-file or WATTSWEEP_TOKEN.",
+                ) from None
+            if "Version mismatch" in str(error):
+                raise InputError(
+                    " ".join(str(error).split()) + ".",
+                    "Install the same versions of Ray and Python on every machine.",
+                ) from None
+            raise
 
     def connect(self) -> None:
         """Makes this process a Ray driver, which needs a node on its own machine."""
