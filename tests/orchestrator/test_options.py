@@ -13,6 +13,9 @@ import wattsweep
 from tests.docs import cli_reference
 from wattsweep.cli.app import build_command
 from wattsweep.plans.plan import ALIASES, KEYWORDS, OPTIONS, Plan, make_plan, plan_for
+from wattsweep.plans.resolve import resolve_plan
+from wattsweep.plans.stored import store_plan
+from wattsweep.updates import ignore_update
 from wattsweep_agents.guard import DEFAULT_LEASE_S
 from wattsweep_core.interpreter import package_roots
 
@@ -143,3 +146,9 @@ wattsweep.sweep("plan.yaml", **quick, out="file")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     runs = [wattsweep.open_run(tmp_path / name) for name in ("flag", "keyword", "file")]
     assert [run.manifest.plan["pause"] for run in runs] == [60, 120, 180]
+
+
+def test_a_login_in_a_servers_address_is_not_stored():
+    url = "http://me:secret@127.0.0.1:8000/metrics?key=secret"
+    resolved = resolve_plan(make_plan({**QUICK, "metric_url": url}), ignore_update, group_size=1)
+    assert store_plan(resolved)["metric_url"] == "http://127.0.0.1:8000/metrics"

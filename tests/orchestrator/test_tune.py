@@ -122,9 +122,9 @@ def test_a_model_names_the_first_setting_to_try(tmp_path):
     [
         ({"max_points": 1}, "--max-points 1"),
         ({"budget": "soon"}, "--budget"),
-        ({"objective": "speed"}, "no objective"),
+        ({"objective": "speed"}, "--objective cannot be"),
         ({"keep_running": True}, "for a command"),
-        ({"work": "tokens"}, "both --metric-url and --work"),
+        ({"work": "tokens"}, "--metric-url and --work go together"),
         ({"work": "tokens", "metric_url": "unused"}, "already running on real GPUs"),
         ({"command": "true", "workloads": None}, "need a real GPU"),
     ],
