@@ -124,3 +124,15 @@ def test_networks_are_set_side_by_side():
     networks = content_of([point for name in names for point in valley(workload=name)]).networks
     assert networks.charts[0].frame.columns["batch"].values.tolist() == [8, 32]
     assert content_of(valley()).networks is None
+
+
+def test_a_job_at_two_clocks_is_listed_and_not_counted_as_the_default():
+    def job(trial_id, clocks_mhz, time_s):
+        return [
+            measured(mhz, time_s, 100, trial_id=trial_id, gpu_uuid=f"GPU-{n}")
+            for n, mhz in enumerate(clocks_mhz)
+        ]
+
+    report = content_of([*job("a", (None, None), 1), *job("b", (None, 900), 4)])
+    assert [(issue.name, issue.count) for issue in report.issues] == [("at mixed settings", 2)]
+    assert report.headline.tiles[0].value == "200 J"

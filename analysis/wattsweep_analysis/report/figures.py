@@ -227,4 +227,4 @@ def _draw_heat_map(axes: Axes, chart: Chart) -> Keys:
             axes.text(column, row, f"{grid[row, column]:z.1f}", ha="center", va="center", size=7)
     # In the cell's corner, clear of its number.
     right, above = (0.34, 0.28) if is_roomy else (0.0, 0.0)
-    return _draw_roles(axes, chart, across + right, up + above)
+    return _draw_roles(axes, chart, *np.array([across + right, up + above], np.float64))
