@@ -11,15 +11,6 @@ from wattsweep.cluster.node import NodeReport, node_resource
 from wattsweep.cluster.token import new_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.internals import RayNodeConfig
-from wattsweep.engines.ray.messages import (
-    AgentSpec,
-    CancelTrials,
-    JoinCluster,
-    RenewLeases,
-    RequestFailed,
-    StartAgents,
-    SubmitRequest,
-)
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Acquire, Event, Finished, Inspect, Request
 from wattsweep_core.address import Address
@@ -52,33 +43,34 @@ class RayEngine:
         wait_s = _WAIT_FOR_NODES_S if min_nodes else 0.0
         node = RayNodeConfig(*reach_head(head, wait_s), is_head=False)
         self._head = node.head
-        self._relay.send(JoinCluster(node, min_nodes or 1, wait_s, recover))
+        self._relay.send(("join", node, min_nodes or 1, wait_s, recover))
         return list(self._receive())
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
-        agents = []
-        for spec in gpu_specs:
-            resource = node_resource(spec.info.node) if self._head else None
-            agents.append(AgentSpec(spec.info, pickle.dumps(spec), resource))
-        self._relay.send(StartAgents(agents))
+        agents = [
+            (spec.info, pickle.dumps(spec), node_resource(spec.info.node) if self._head else None)
+            for spec in gpu_specs
+        ]
+        self._relay.send(("start", agents))
         self._receive()
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
         may_restart_agent = isinstance(request, Acquire | Inspect)
-        self._relay.send(SubmitRequest(gpu_uuids, pickle.dumps(request), may_restart_agent))
+        self._relay.send(("submit", gpu_uuids, pickle.dumps(request), may_restart_agent))
 
     def next_event(self, timeout_s: float) -> Event | None:
         if not self._events and (answer := self._receive(timeout_s)):
-            if isinstance(answer, RequestFailed):
-                return Finished(answer.gpu_uuid, error=answer.error)
+            if isinstance(answer, tuple):
+                gpu_uuid, error = answer
+                return Finished(gpu_uuid, error=error)
             self._events.extend(pickle.loads(answer))
         return self._events.popleft() if self._events else None
 
     def renew(self, patience: int) -> None:
-        self._relay.send(RenewLeases(patience))
+        self._relay.send(("renew", patience))
 
     def cancel(self) -> None:
-        self._relay.send(CancelTrials())
+        self._relay.send(("cancel",))
 
     def close(self) -> None:
         self._relay.close()

@@ -1,4 +1,8 @@
-"""The process that is Ray's driver for the coordinator. It ends, with its Ray, when that does."""
+"""The process that is Ray's driver for the coordinator. It ends, with its Ray, when that does.
+
+GPU specs, requests and events pass through as pickles. The relay never opens them, and so needs
+neither NumPy nor Arrow in its memory.
+"""
 
 import asyncio
 import os
@@ -16,17 +20,9 @@ from wattsweep.engines.engine import agent_lost
 from wattsweep.engines.ray.actor import AgentActor
 from wattsweep.engines.ray.child import Parent, serve_parent
 from wattsweep.engines.ray.internals import RayNode, RayNodeConfig, with_back_pressure
-from wattsweep.engines.ray.messages import (
-    AgentSpec,
-    CancelTrials,
-    JoinCluster,
-    RenewLeases,
-    RequestFailed,
-    StartAgents,
-    SubmitRequest,
-)
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
+from wattsweep_core.gpu import GpuInfo
 
 _START_TIMEOUT_S = 120.0
 _START_S_PER_AGENT = 2.0
@@ -36,11 +32,13 @@ _HEAD_PATIENCE_S = 45.0
 _UNREAD_ITEMS = 4
 # One request, the lease, a cancellation and the leader's calls can all be under way at once.
 _CONCURRENT_CALLS = 8
-_LOOPBACK = "127.0.0.1"
+_LOCAL = Address("127.0.0.1", 0)
 
 _ACTOR_CLASS = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_CALLS)(AgentActor)
 
-Answer = bytes | RequestFailed
+# A pickled list of events, or the UUID of a GPU whose request failed and the reason.
+Answer = bytes | tuple[str, WattsweepError]
+Send = Callable[[Answer], Awaitable[None]]
 
 
 class RemoteAgent:
@@ -49,18 +47,18 @@ class RemoteAgent:
     Every method runs in the relay's event loop.
     """
 
-    def __init__(self, spec: AgentSpec, send: Callable[[Answer], Awaitable[None]]) -> None:
+    def __init__(self, gpu: GpuInfo, gpu_spec: bytes, resource: str | None, send: Send) -> None:
         self.actor: Any = None
-        self._spec, self._send = spec, send
+        self._gpu, self._gpu_spec, self._send = gpu, gpu_spec, send
+        self._resources = {resource: 1} if resource else {}
         self._unanswered = 0
         self._streams: set[asyncio.Task[bytes]] = set()
         self._how_lost = ""
 
     async def start(self, timeout_s: float, *, may_retry: bool = True) -> None:
-        spec = self._spec
-        actor = _ACTOR_CLASS.options(resources={spec.resource: 1} if spec.resource else {}).remote()
+        actor = _ACTOR_CLASS.options(resources=self._resources).remote()
         try:
-            error = await asyncio.wait_for(actor.open.remote(spec.pickled_gpu_spec), timeout_s)
+            error = await asyncio.wait_for(actor.open.remote(self._gpu_spec), timeout_s)
         except (TimeoutError, ray.exceptions.RayError) as failure:
             # A node that was cut off may still count as alive, and then dies and rejoins.
             if may_retry and isinstance(failure, ray.exceptions.RayActorError):
@@ -68,7 +66,7 @@ class RemoteAgent:
                 await self.start(timeout_s, may_retry=False)
                 return
             reason = str(failure).strip().rpartition("\n")[2] or "its node does not answer"
-            error = agent_lost(spec.gpu, f"could not be started: {reason.rstrip('.')}")
+            error = agent_lost(self._gpu, f"could not be started: {reason.rstrip('.')}")
         if error is not None:
             ray.kill(actor)
             raise error
@@ -78,7 +76,6 @@ class RemoteAgent:
         self, request: bytes, peers: Sequence["RemoteAgent"], restart: bool
     ) -> Answer:
         """Sends every answer but the last, which it returns."""
-        gpu = self._spec.gpu
         if restart and self.actor is not None:
             # It may have died unnoticed, as the peer in a group or while it had no work.
             answer = await self.perform(request, peers, restart=False)
@@ -88,18 +85,18 @@ class RemoteAgent:
             if restart:
                 await self.start(_RESTART_TIMEOUT_S)
             if lost := next((agent for agent in (self, *peers) if agent.actor is None), None):
-                raise agent_lost(lost._spec.gpu, lost._how_lost)
+                raise agent_lost(lost._gpu, lost._how_lost)
             stream = asyncio.ensure_future(self._stream(request, peers))
             self._streams.add(stream)
             stream.add_done_callback(self._streams.discard)
             return await stream
         except WattsweepError as error:
-            return RequestFailed(gpu.uuid, error)
+            return self._gpu.uuid, error
         except ray.exceptions.RayError:
             self._lose("died")
         except asyncio.CancelledError:
             pass  # by _lose
-        return RequestFailed(gpu.uuid, agent_lost(gpu, self._how_lost))
+        return self._gpu.uuid, agent_lost(self._gpu, self._how_lost)
 
     async def renew(self, patience: int) -> None:
         """Counts renewals, not seconds, so that a coordinator that was paused loses no agent."""
@@ -116,13 +113,12 @@ class RemoteAgent:
     async def _stream(self, request: bytes, peers: Sequence["RemoteAgent"]) -> bytes:
         """Sending waits when the coordinator falls behind, which is what holds the agent back."""
         perform = with_back_pressure(self.actor.perform, _UNREAD_ITEMS)
-        events: bytes
         async for reference in perform.remote(request, [peer.actor for peer in peers]):
             events, is_last = await reference
             if is_last:
-                return events
+                return bytes(events)
             await self._send(events)
-        raise agent_lost(self._spec.gpu, "ended without an answer")
+        raise agent_lost(self._gpu, "ended without an answer")
 
     def _lose(self, how: str) -> None:
         actor, self.actor, self._how_lost = self.actor, None, how
@@ -134,6 +130,8 @@ class RemoteAgent:
 
 
 class Relay:
+    """Each message from RayEngine names one of the public methods, with its arguments."""
+
     def __init__(self, parent: Parent, at_end: ExitStack) -> None:
         self._parent, self._at_end = parent, at_end
         self._agents: dict[str, RemoteAgent] = {}
@@ -144,23 +142,41 @@ class Relay:
     def serve(self) -> None:
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         while True:
-            match message := self._parent.recv():
-                case JoinCluster():
-                    from wattsweep.engines.ray.survey import survey_nodes  # it needs NumPy
+            method, *arguments = self._parent.recv()
+            getattr(self, method)(*arguments)
 
-                    self._start_ray(message.node)
-                    self._parent.send(survey_nodes(message))
-                case StartAgents():
-                    self._start_agents(message.agents)
-                    self._parent.send(True)
-                case SubmitRequest():
-                    self._spawn(self._submit(message))
-                case RenewLeases():
-                    for agent in self._agents.values():
-                        self._spawn(agent.renew(message.patience))
-                case CancelTrials():
-                    for actor in filter(None, [agent.actor for agent in self._agents.values()]):
-                        actor.cancel.remote()
+    def join(self, node: RayNodeConfig, min_nodes: int, wait_s: float, recover: bool) -> None:
+        from wattsweep.engines.ray.survey import survey_nodes  # it needs NumPy
+
+        self._start_ray(node)
+        self._parent.send(survey_nodes(node.head, min_nodes, wait_s, recover))
+
+    def start(self, agents: Sequence[tuple[GpuInfo, bytes, str | None]]) -> None:
+        """In the cluster that was joined, or else in an embedded Ray."""
+        if not ray.is_initialized():
+            workers = min(len(agents), os.cpu_count() or 1)
+            self._start_ray(RayNodeConfig(_LOCAL, _LOCAL.host, is_head=True, ready_workers=workers))
+        for gpu, gpu_spec, resource in agents:
+            self._agents[gpu.uuid] = RemoteAgent(gpu, gpu_spec, resource, self._send)
+        timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._agents)
+        for starting in [self._spawn(agent.start(timeout_s)) for agent in self._agents.values()]:
+            starting.result()
+        self._parent.send(True)
+
+    def submit(self, gpu_uuids: Sequence[str], request: bytes, may_restart: bool) -> None:
+        async def perform() -> None:
+            leader, *peers = (self._agents[uuid] for uuid in gpu_uuids)
+            await self._send(await leader.perform(request, peers, may_restart))
+
+        self._spawn(perform())
+
+    def renew(self, patience: int) -> None:
+        for agent in self._agents.values():
+            self._spawn(agent.renew(patience))
+
+    def cancel(self) -> None:
+        for actor in filter(None, [agent.actor for agent in self._agents.values()]):
+            actor.cancel.remote()
 
     def _spawn(self, coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
         task = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
@@ -174,21 +190,6 @@ class Relay:
         if not config.is_head:
             threading.Thread(target=_exit_without, args=[config.head], daemon=True).start()
         node.connect()
-
-    def _start_agents(self, specs: Sequence[AgentSpec]) -> None:
-        if not ray.is_initialized():
-            workers = min(len(specs), os.cpu_count() or 1)
-            head = Address(_LOOPBACK, 0)
-            self._start_ray(RayNodeConfig(head, _LOOPBACK, is_head=True, ready_workers=workers))
-        self._agents |= {spec.gpu.uuid: RemoteAgent(spec, self._send) for spec in specs}
-        timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._agents)
-        for starting in [self._spawn(agent.start(timeout_s)) for agent in self._agents.values()]:
-            starting.result()
-
-    async def _submit(self, message: SubmitRequest) -> None:
-        leader, *peers = (self._agents[uuid] for uuid in message.gpu_uuids)
-        last = await leader.perform(message.pickled_request, peers, message.may_restart_agent)
-        await self._send(last)
 
     async def _send(self, answer: Answer) -> None:
         """From another thread, so that leases are renewed while the coordinator is behind."""

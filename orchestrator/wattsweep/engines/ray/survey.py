@@ -8,7 +8,7 @@ import ray
 
 from wattsweep.cluster.node import RESOURCE_PREFIX, NodeReport, survey_this_node
 from wattsweep.engines.ray.internals import restore_callers_environment
-from wattsweep.engines.ray.messages import JoinCluster
+from wattsweep_core.address import Address
 from wattsweep_core.errors import InputError, WattsweepError
 
 _ANSWER_TIMEOUT_S = 60.0
@@ -19,12 +19,14 @@ def _report(recover: bool) -> NodeReport:
     return survey_this_node(recover)
 
 
-def survey_nodes(join: JoinCluster) -> list[NodeReport | str]:
+def survey_nodes(
+    head: Address, min_nodes: int, wait_s: float, recover: bool
+) -> list[NodeReport | str]:
     """A report for each node, or a sentence on why it gave none."""
-    addresses = _await_nodes(join)
+    addresses = _await_nodes(head, min_nodes, wait_s)
     # A worker that has loaded NVML is not kept for an agent.
     task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(_report)
-    asked = {task.options(resources={name: 1}).remote(join.recover): name for name in addresses}
+    asked = {task.options(resources={name: 1}).remote(recover): name for name in addresses}
     answered, _ = ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_TIMEOUT_S)
     reports: list[NodeReport | str] = []
     for reference, name in asked.items():
@@ -36,17 +38,17 @@ def survey_nodes(join: JoinCluster) -> list[NodeReport | str]:
     return reports
 
 
-def _await_nodes(join: JoinCluster) -> dict[str, str]:
-    deadline_s = time.monotonic() + join.wait_s
+def _await_nodes(head: Address, min_nodes: int, wait_s: float) -> dict[str, str]:
+    deadline_s = time.monotonic() + wait_s
     nodes = _agent_nodes()
     # A node that was killed counts as alive for a while, beside the one that replaces it.
-    while time.monotonic() < deadline_s and (len(nodes) < join.min_nodes or _repeated_names(nodes)):
+    while time.monotonic() < deadline_s and (len(nodes) < min_nodes or _repeated_names(nodes)):
         time.sleep(0.5)
         nodes = _agent_nodes()
-    if len(nodes) < join.min_nodes:
+    if len(nodes) < min_nodes:
         raise WattsweepError(
-            f"The cluster has {len(nodes)} nodes that offer GPUs, not {join.min_nodes}.",
-            f"Run `wattsweep agent --join {join.node.head}` on each.",
+            f"The cluster has {len(nodes)} nodes that offer GPUs, not {min_nodes}.",
+            f"Run `wattsweep agent --join {head}` on each.",
         )
     if repeated := _repeated_names(nodes):
         places = ", ".join(
