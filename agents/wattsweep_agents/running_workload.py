@@ -10,6 +10,7 @@ from wattsweep_agents.meter.measurement import MeterInput, StopReason, TrialMeas
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.steady import JobEndedError, SteadyMeter
 from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
+from wattsweep_core.clock import Clock
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob
 from wattsweep_core.specs import ServerSpec, WorkloadSpec
@@ -86,11 +87,11 @@ class RunningWorkload:
     def take_output(self) -> str:
         return self._command.take_output() if self._command else ""
 
-    def tenants(self, listings: Sequence[Processes], now_s: float) -> list[Set[int]]:
+    def tenants(self, listings: Sequence[Processes], clock: Clock) -> list[Set[int]]:
         """For each GPU, the processes on it that are somebody else's."""
         found: dict[int, Set[int]] = {}
         for positions, watch in self._watches:
-            own = watch.tenants([listings[position] for position in positions], now_s)
+            own = watch.tenants([listings[position] for position in positions], clock)
             found.update(zip(positions, own, strict=True))
         return [found[position] for position in range(len(listings))]
 

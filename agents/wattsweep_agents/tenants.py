@@ -147,7 +147,7 @@ class TenantWatch:
         """Whether the last listings had a process at work that was not the job's."""
         return bool(self._unexplained_since_s)
 
-    def tenants(self, listings: Sequence[Processes], now_s: float) -> list[set[int]]:
+    def tenants(self, listings: Sequence[Processes], clock: Clock) -> list[set[int]]:
         listed = {pid for listing in listings for pid in listing.listed}
         new, self._last_listed = listed - self._last_listed, listed
         self._adopted &= listed
@@ -167,7 +167,8 @@ class TenantWatch:
                 self._adopted |= newcomers
                 gpu.most_adopted = max(gpu.most_adopted, len(self._adopted & listing.listed))
                 gpu.first_arrival_s = min(gpu.first_arrival_s, listing.time_s)
-        # A child may have been starting or ending as we looked, so it takes a second listing.
+        # A child may have been ending as we looked for it, so it must be in a later listing too.
+        now_s = clock.now_s()
         others = [self._unexplained(*pair) for pair in pairs]
         since_s = {pid: self._unexplained_since_s.get(pid, now_s) for own in others for pid in own}
         self._unexplained_since_s = since_s

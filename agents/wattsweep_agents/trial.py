@@ -129,7 +129,7 @@ class TrialMonitor:
         # A hung sampler must show now, or points without power are stored until the lease ends.
         await_sampler = last and self._real_time and not self._outlives_lease
         reports = [self._poll_gpu(gpu, await_sampler=await_sampler) for gpu in self._gpus]
-        found = self._workload.tenants([report.processes for report in reports], self.now_s())
+        found = self._workload.tenants([report.processes for report in reports], self._clock)
         for gpu, tenants in zip(self._gpus, found, strict=True):
             gpu.had_tenant |= bool(tenants)
         if self._trial and (last or self.now_s() - self._sent_s >= self._trial.send_every_s):
@@ -167,7 +167,7 @@ class TrialMonitor:
     def _require_no_tenant(self) -> None:
         for _ in range(2):  # a process that is new takes a second look
             listings = [self._poll_gpu(gpu, list_processes=True).processes for gpu in self._gpus]
-            found = self._workload.tenants(listings, self.now_s())
+            found = self._workload.tenants(listings, self._clock)
             for gpu, tenants in zip(self._gpus, found, strict=True):
                 if tenants:
                     raise gpu_in_use(gpu.info, tenants)

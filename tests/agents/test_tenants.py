@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -40,7 +41,7 @@ def watch(*, idle=(), active=(), children=(OURS,), gpus=1, tells_busy=True, serv
                 Processes(now_s, frozenset([*b, *i]), frozenset(b) if tells_busy else None, False)
                 for b, i in on_gpus
             ]
-            found = watching.tenants(listings, now_s + 0.1)
+            found = watching.tenants(listings, SimpleNamespace(now_s=lambda t=now_s: t + 0.1))
         return found[gpu]
 
     return tenants
@@ -109,6 +110,14 @@ def test_a_child_that_ended_just_after_it_was_listed_is_no_stranger():
     assert not tenants(0, busy=[OURS])
     assert not tenants(1, busy=[HOST_A], looks=1)
     assert tenants(2, busy=[HOST_A], looks=1) == {HOST_A}
+
+
+def test_nor_is_one_that_ended_during_a_slow_search_for_children():
+    clock = VirtualClock()
+    watching = TenantWatch([Occupants()], lambda: clock.sleep(0.5) or set())
+    for listed_s in (0, 0.25):
+        listing = Processes(listed_s, frozenset([HOST_A]), frozenset([HOST_A]), True)
+        assert watching.tenants([listing], clock) == [set()]
 
 
 def test_an_attached_server_is_whatever_was_there_or_replaces_it():

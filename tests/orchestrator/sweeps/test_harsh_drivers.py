@@ -93,7 +93,7 @@ def test_nor_one_that_another_program_has_locked_since_the_first(stand_in, tmp_p
 
 def test_a_clock_that_the_board_cannot_reach_is_not_blamed_on_the_lock_before(stand_in, sweep):
     gpus = stand_in(deliver_at_most_mhz=1275)
-    points = changed(sweep("--core", "1275,1410", "--seed", 0, "--", *gpus.job(work=0.2)).points)
+    points = changed(sweep("--core", "1275,1410", "--seed", 1, "--", *gpus.job(work=0.2)).points)
     assert [(p.core_mhz, p.flags) for p in points] == [(1275, ()), (1410, (Flag.CLOCK_NOT_HELD,))]
 
 
