@@ -7,7 +7,7 @@ import pytest
 
 from wattsweep.selftests.checks import CHECKS, Needs
 from wattsweep.selftests.result import CheckStatus
-from wattsweep.selftests.running import WINDOW_S, Session, run_checks
+from wattsweep.selftests.running import WINDOW_S, CheckRun, run_checks
 from wattsweep_agents.backends.hardware import discover
 from wattsweep_agents.backends.visibility import visible_gpus
 
@@ -19,7 +19,7 @@ def first_gpu():
 def read_only_checks(*names, gpu=None, window_s=WINDOW_S):
     """The results by name. The GPU may be a real one."""
     assert all(CHECKS[name].needs is not Needs.SET for name in names)
-    return run_checks([gpu or first_gpu()], names, Session(math.inf, window_s))[0]
+    return run_checks([gpu or first_gpu()], names, CheckRun(math.inf, window_s))[0]
 
 
 def passed(result):

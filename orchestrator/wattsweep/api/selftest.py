@@ -12,7 +12,7 @@ from wattsweep.selection import select_gpus
 from wattsweep.selftests.checks import CHECKS, Needs
 from wattsweep.selftests.redaction import describe_board
 from wattsweep.selftests.result import CheckResult, CheckStatus, GpuSelfTest, SelfTest, verdict
-from wattsweep.selftests.running import WINDOW_S, OnCheck, Session, run_checks
+from wattsweep.selftests.running import WINDOW_S, CheckRun, OnCheck, run_checks
 from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.finding import within
@@ -51,7 +51,7 @@ def selftest(
         path.unlink()  # this only finds out, before minutes are spent, that it can be written
     driver, chosen = _check_driver(gpus, changes_them=set)
     names = [name for name, check in CHECKS.items() if set or check.needs is not Needs.SET]
-    results = run_checks(chosen, names, Session(start_s + TIME_LIMIT_S, WINDOW_S, on_check))
+    results = run_checks(chosen, names, CheckRun(start_s + TIME_LIMIT_S, WINDOW_S, on_check))
     result = SelfTest(
         path=path,
         versions=_versions(),

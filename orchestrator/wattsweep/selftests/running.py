@@ -30,7 +30,7 @@ OnCheck = Callable[[int, str, CheckResult], None]
 
 
 @dataclass
-class Session:
+class CheckRun:
     """What the GPUs share. No check runs past `deadline_s`, which may be brought forward."""
 
     deadline_s: float
@@ -39,7 +39,7 @@ class Session:
 
 
 def run_checks(
-    gpus: list[GpuInfo], names: Iterable[str], session: Session
+    gpus: list[GpuInfo], names: Iterable[str], session: CheckRun
 ) -> list[dict[str, CheckResult]]:
     """Each GPU's results, by the name of the check."""
     runs = [_GpuRun(gpu, session) for gpu in gpus]
@@ -57,7 +57,7 @@ def run_checks(
 
 
 class _GpuRun:
-    def __init__(self, gpu: GpuInfo, session: Session) -> None:
+    def __init__(self, gpu: GpuInfo, session: CheckRun) -> None:
         self.results: dict[str, CheckResult] = {}
         self._gpu = gpu
         self._session = session

@@ -16,7 +16,7 @@ from wattsweep_workloads.commands.steps import (
     StepLines,
     compile_step_pattern,
 )
-from wattsweep_workloads.commands.streams import Stream
+from wattsweep_workloads.commands.streams import OutputStream
 from wattsweep_workloads.commands.text import Tail, last_lines
 from wattsweep_workloads.processes import Exit, Program, Supervisor
 from wattsweep_workloads.processes.program import find_program
@@ -46,7 +46,7 @@ class Command:
         self._progress = ProgressLog()
         self._captured = Tail(_MOST_CAPTURED)
         self._last_output = Tail(_MOST_IN_ERRORS)
-        self._streams: list[Stream] = []
+        self._streams: list[OutputStream] = []
         self._step_file: StepFile | None = None
         self._is_running = False
         self._outcome: Execution | WorkloadFailedError | None = None
@@ -130,7 +130,7 @@ class Command:
         if self._spec.output is Output.CAPTURE:
             tails.append(self._captured)
         steps = StepLines(self._pattern, self._progress) if self._pattern else None
-        stream = Stream(tails, steps, copy_to_fd)
+        stream = OutputStream(tails, steps, copy_to_fd)
         self._streams.append(stream)
         self._give_to_account(stream.job_fd)  # or it could not open /dev/stdout
         return stream.job_fd

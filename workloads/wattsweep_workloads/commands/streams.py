@@ -21,7 +21,7 @@ _LONGEST_DRAIN_S = 5.0
 _FALLBACK_COLUMNS_AND_ROWS = (200, 50)  # progress bars cut their text to the width
 
 
-class Stream:
+class OutputStream:
     """Reads in a thread, so that the job never waits for wattsweep.
 
     Give `job_fd` to the job, then close it. With `steps` it is a terminal, because programs

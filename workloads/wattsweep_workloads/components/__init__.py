@@ -2,10 +2,23 @@
 
 from wattsweep_workloads.components.latency import TYPICAL_CYCLES, Latency
 from wattsweep_workloads.components.memories import L1, L2, Constant, Dram, Shared, Texture
-from wattsweep_workloads.components.pipes import Fp16, Fp32, Fp64, Int32, Special, Tensor
+from wattsweep_workloads.components.pipes import Fp16, Fp32, Fp64, Int32, Special, TensorCore
 from wattsweep_workloads.workload import Collection, Suite
 
-_THROUGHPUTS = (Int32, Fp16, Fp32, Fp64, Special, Tensor, Shared, Constant, L1, Texture, L2, Dram)
+_THROUGHPUTS = (
+    Int32,
+    Fp16,
+    Fp32,
+    Fp64,
+    Special,
+    TensorCore,
+    Shared,
+    Constant,
+    L1,
+    Texture,
+    L2,
+    Dram,
+)
 
 COLLECTION = Collection(
     "component",

@@ -106,7 +106,7 @@ class Special(Resident):
         return Built(device.bind(self.source(), "special", self.blocks, BLOCK, *arguments), check)
 
 
-class Tensor(Resident):
+class TensorCore(Resident):
     """Tensor cores: fp16 matrix products summed in fp32."""
 
     name = "tensor"

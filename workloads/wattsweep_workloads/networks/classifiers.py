@@ -10,7 +10,7 @@ from wattsweep_workloads.networks.algorithms import ALGORITHMS
 from wattsweep_workloads.networks.architectures import Layers, T
 from wattsweep_workloads.networks.layers import PlannedLayers
 from wattsweep_workloads.networks.planned import (
-    Plan,
+    NetworkPlan,
     PlannedWorkload,
     Read,
     Values,
@@ -67,9 +67,9 @@ class Classifier(PlannedWorkload):
         )
         return Network(tape, images, logits, labels, tape.learn(logits, labels))
 
-    def make_plan(self) -> Plan:
+    def make_plan(self) -> NetworkPlan:
         network = self.network()
-        return Plan(network.tape.program, lambda read: self.check(network, read))
+        return NetworkPlan(network.tape.program, lambda read: self.check(network, read))
 
     def check(self, network: Network, read: Read) -> None:
         """Compare one step with the layers' definitions and with finite differences."""

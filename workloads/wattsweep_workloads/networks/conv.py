@@ -3,7 +3,7 @@
 from wattsweep_workloads.networks.algorithms import ALGORITHMS, can_do, convolution
 from wattsweep_workloads.networks.classifiers import PHASES
 from wattsweep_workloads.networks.planned import (
-    Plan,
+    NetworkPlan,
     PlannedWorkload,
     Read,
     assert_close,
@@ -43,7 +43,7 @@ class Conv(PlannedWorkload):
             return "is beyond its algorithm: winograd takes size 3, fft 2 to 13, both at stride 1"
         return super().obstacle()
 
-    def make_plan(self) -> Plan:
+    def make_plan(self) -> NetworkPlan:
         program, window = Program(self.workspace_bytes), self._window
         x = new_tensor(self.batch, self.image, self.image, self.channels, fill=noise)
         w = new_tensor(self.size, self.size, self.channels, self.filters, fill=noise)
@@ -66,4 +66,4 @@ class Conv(PlannedWorkload):
                     1e-3,
                 )
 
-        return Plan(program, check)
+        return NetworkPlan(program, check)

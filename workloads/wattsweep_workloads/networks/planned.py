@@ -33,7 +33,7 @@ def batch_size(default: int, of: str = "images") -> Count:
     return Count(of, default, most=4096, always_named=True)
 
 
-class Plan(NamedTuple):
+class NetworkPlan(NamedTuple):
     program: Program
     check: Callable[[Read], None]
 
@@ -52,10 +52,10 @@ class PlannedWorkload(Workload):
         return self.batch
 
     @abstractmethod
-    def make_plan(self) -> Plan: ...
+    def make_plan(self) -> NetworkPlan: ...
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> NetworkPlan:
         return self.make_plan()
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from wattsweep_core.work import Pipe
 from wattsweep_workloads.networks.planned import (
-    Plan,
+    NetworkPlan,
     PlannedWorkload,
     Read,
     Values,
@@ -51,7 +51,7 @@ class Transformer(PlannedWorkload):
         has_tensor_cores = self.hardware.compute_capability >= (7, 0)
         return Pipe.TENSOR if self.dtype == "fp16" and has_tensor_cores else Pipe.FP32
 
-    def make_plan(self) -> Plan:
+    def make_plan(self) -> NetworkPlan:
         dtype = np.dtype(_TYPES[self.dtype])
         program = Program(self.workspace_bytes, REAL_BYTES=dtype.itemsize)
         fresh = self.items // self.batch
@@ -67,7 +67,7 @@ class Transformer(PlannedWorkload):
             share = 5e-3 if self.dtype == "fp16" else 1e-5
             assert_close(read(block.output).reshape(x.shape), expected, share)
 
-        return Plan(program, check)
+        return NetworkPlan(program, check)
 
 
 def reference_block(
