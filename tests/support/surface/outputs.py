@@ -144,7 +144,7 @@ def run_page(folder):
     address, things = free_address(), {}
 
     def look(update):
-        if isinstance(update, wattsweep.Progress):
+        if isinstance(update, wattsweep.Headway):
             things.update(_series(get(f"http://{address}/metrics")))
 
     wattsweep.sweep(**yaml.safe_load(PLAN), metrics=address, out=folder / "run", on_update=look)
