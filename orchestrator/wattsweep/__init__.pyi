@@ -5,6 +5,7 @@ from wattsweep.api.advise import characterize as characterize
 from wattsweep.api.advise import open_characterization as open_characterization
 from wattsweep.api.agent import NodeReady as NodeReady
 from wattsweep.api.agent import serve_agent as serve_agent
+from wattsweep.api.compare import compare as compare
 from wattsweep.api.doctor import Diagnosis as Diagnosis
 from wattsweep.api.doctor import doctor as doctor
 from wattsweep.api.export import Export as Export
@@ -20,7 +21,6 @@ from wattsweep.api.model import evaluate_model as evaluate_model
 from wattsweep.api.model import fit_model as fit_model
 from wattsweep.api.model import predict as predict
 from wattsweep.api.monitor import monitor as monitor
-from wattsweep.api.recommend import compare as compare
 from wattsweep.api.recommend import recommend as recommend
 from wattsweep.api.recommend import study as study
 from wattsweep.api.report import Report as Report

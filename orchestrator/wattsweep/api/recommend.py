@@ -1,4 +1,4 @@
-"""Answers from runs and tables: the best settings, the study of networks, and what changed."""
+"""Answers from runs and tables: the best settings, and the study of networks."""
 
 import json
 import re
@@ -9,7 +9,6 @@ from typing import Any, Unpack, overload
 from wattsweep.plans.options import one_of, pairs, with_keywords
 from wattsweep.plans.plan import GoalOptions, PathLike, Plan, plan_for
 from wattsweep_analysis import recommendation
-from wattsweep_analysis.comparison import Comparison, Criteria, Side, compare_runs
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.recommendation import Assumptions, Recommendations
 from wattsweep_analysis.recommendation import emit as emitting
@@ -161,37 +160,3 @@ def _select(points: Sequence[Point], workloads: Sequence[str] | str | None) -> S
     if unknown := sorted(wanted - set(known)):
         raise InputError(f"The data has no workload {unknown[0]!r}.", suggest(unknown[0], known))
     return [point for point in points if point.workload in wanted]
-
-
-def compare(
-    a: Run | PathLike,
-    b: Run | PathLike,
-    *,
-    threshold: float | str = Criteria.threshold,
-    fail_on: Sequence[str] | str = Criteria.fail_on,
-    noise: float | str | None = None,
-) -> Comparison:
-    """Say whether `b` takes more energy or time than `a`, by more than the noise.
-
-    Each is a Run, a run folder or a table file.
-
-    Args:
-        threshold: changes smaller than this are ignored, however certain; as 0.02 or "2%".
-        fail_on: which increases make `b` worse: "energy", "time" or both.
-        noise: the margin of error to assume for rows without a confidence interval, such as "3%".
-
-    Raises:
-        InputError: the data cannot be read or has nothing in common, or an argument is wrong.
-    """
-    figures = fail_on.split(",") if isinstance(fail_on, str) else fail_on
-    criteria = Criteria(
-        threshold=parse_fraction(threshold, "--threshold"),
-        fail_on=tuple(figure.strip().lower() for figure in figures),
-        noise=None if noise is None else parse_fraction(noise, "--noise"),
-    )
-    return compare_runs(_side(a), _side(b), criteria)
-
-
-def _side(source: Run | PathLike) -> Side:
-    loaded = load_points(source)
-    return Side(loaded.points, loaded.run.manifest if loaded.run else None, loaded.notes)
