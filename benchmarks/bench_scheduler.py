@@ -23,7 +23,7 @@ from wattsweep.plans.plan import make_plan
 from wattsweep.plans.resolve import Pool, ResolvedPlan
 from wattsweep.updates import ignore_update
 from wattsweep_agents.backends.simulated.gpu import simulated_gpus
-from wattsweep_agents.messages import Finished, Samples, Trial, to_ipc
+from wattsweep_agents.messages import Finished, RunTrial, Samples, to_ipc
 from wattsweep_core.reading import Reading
 from wattsweep_core.schema import points_to_batch
 from wattsweep_core.specs import KernelSpec
@@ -47,7 +47,7 @@ class InstantEngine:
         self._gpu = gpu_specs[0].info
 
     def submit(self, gpu_uuids, request):
-        if not isinstance(request, Trial):
+        if not isinstance(request, RunTrial):
             self._events.append(Finished(gpu_uuids[0]))
             return
         self.measured += not request.is_default

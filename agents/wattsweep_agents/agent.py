@@ -16,7 +16,7 @@ from wattsweep_agents.messages import (
     Printed,
     Release,
     Request,
-    Trial,
+    RunTrial,
     to_ipc,
 )
 from wattsweep_agents.meter.points import DefaultClocks
@@ -32,7 +32,7 @@ from wattsweep_core.errors import (
 )
 from wattsweep_core.point import Status
 from wattsweep_core.schema import points_to_batch
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.threads import in_daemon_thread
 
 
@@ -43,6 +43,7 @@ class Agent:
         self._gpu = gpu_spec.open()
         self.local_gpu = LocalGpu(self._gpu, self.info)
         self._workload: RunningWorkload | None = None
+        self._adopted: set[int] = set()  # what worked for the last workload, such as an MPS server
         self._defaults = DefaultClocks()
         self._cancel = threading.Event()
 
@@ -54,7 +55,7 @@ class Agent:
                     return Finished(self.info.uuid, note=self._inspect(request))
                 case Acquire():
                     self.local_gpu.acquire(request.owner, request.lease_s)
-                case Trial():
+                case RunTrial():
                     return self._run(request, peers, emit)
                 case FinishJob():
                     self._finish_job(request, peers, emit)
@@ -99,7 +100,7 @@ class Agent:
         for setting in request.preflight_settings:
             self._try_setting(setting)
         if request.preflight_settings:
-            self._try_setting(AS_FOUND)
+            self._try_setting(DEFAULT)
         if tenants:
             return (
                 f"Another program is using {self.info.label} (processes: {process_list(tenants)}). "
@@ -129,15 +130,16 @@ class Agent:
     def _close_workload(self) -> None:
         workload, self._workload = self._workload, None
         if workload is not None:
+            self._adopted = workload.adopted
             workload.close()
 
-    def _run(self, trial: Trial, peers: Sequence[GpuHandle], emit: Emit) -> Finished:
+    def _run(self, trial: RunTrial, peers: Sequence[GpuHandle], emit: Emit) -> Finished:
         handles = [self.local_gpu, *peers]
         child_exit_code = None
         try:
             if self._workload is None or self._workload.spec != trial.workload:
                 self._close_workload()
-                self._workload = RunningWorkload(self._gpu, trial.workload, handles)
+                self._workload = RunningWorkload(self._gpu, trial.workload, handles, self._adopted)
             monitor = TrialMonitor(self.local_gpu, peers, self._workload, emit, self._cancel, trial)
             monitor.apply(trial.settings)
             points = monitor.measure(self._defaults)

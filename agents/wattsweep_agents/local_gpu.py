@@ -14,7 +14,7 @@ from wattsweep_core.device import Guard
 from wattsweep_core.errors import GpuError, LeaseExpiredError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.reading import Reading
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 _LIMIT_TOLERANCE_W = 1.0
 _LONGEST_STALL_S = 2.0
@@ -94,13 +94,13 @@ class LocalGpu:
     def release(self) -> None:
         guard, self._guard = self._guard, None
         if guard is not None:
-            self._switch.begin(AS_FOUND, self.clock.now_s())
+            self._switch.begin(DEFAULT, self.clock.now_s())
             guard.close()
 
     def apply(self, setting: Setting) -> bool:
         """False if the power limit, the one knob that can be read back, did not follow."""
         if self._guard is None:
-            if setting != AS_FOUND:
+            if setting != DEFAULT:
                 raise GpuError(f"{self._info.label} is only being observed.")
             return True
         self._guard.apply(setting)

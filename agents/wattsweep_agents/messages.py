@@ -35,7 +35,7 @@ class Inspect:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunTrial:
     """Measure one workload on a group of GPUs, which may be on several nodes."""
 
     trial_id: str
@@ -85,7 +85,7 @@ class Release:
     """End the job, put the GPU back and give it up."""
 
 
-Request = Inspect | Acquire | Trial | FinishJob | Release
+Request = Inspect | Acquire | RunTrial | FinishJob | Release
 
 
 @dataclass(frozen=True)

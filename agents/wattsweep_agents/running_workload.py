@@ -18,9 +18,17 @@ from wattsweep_core.work import Work
 
 
 class RunningWorkload:
-    def __init__(self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle]) -> None:
+    def __init__(
+        self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle], ours: Set[int]
+    ) -> None:
+        """`ours` worked for the last workload, and may go on to work for this one."""
         self.spec = spec
         described = [handle.describe() for handle in handles]
+        before = [handle.poll(True, await_sampler=False).processes for handle in handles]
+        occupants = [
+            Occupants(own.idle, own.active | (listing.at_work(own.idle) - ours))
+            for own, listing in zip(described, before, strict=True)
+        ]
         positions_by_node: dict[str, list[int]] = {}
         for position, own in enumerate(described):
             positions_by_node.setdefault(own.info.node, []).append(position)
@@ -30,14 +38,10 @@ class RunningWorkload:
         self._watches = []
         for positions in positions_by_node.values():
             if isinstance(spec, ServerSpec):
-                watch = TenantWatch.of_server(
-                    [handles[p].poll(True, await_sampler=False).processes for p in positions]
-                )
+                watch = TenantWatch.of_server([before[position] for position in positions])
             else:
-                watch = TenantWatch(
-                    [Occupants(described[p].idle, described[p].active) for p in positions],
-                    self._job.process_ids if positions is here else None,
-                )
+                children = self._job.process_ids if positions is here else None
+                watch = TenantWatch([occupants[position] for position in positions], children)
             self._watches.append((positions, watch))
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
@@ -94,6 +98,10 @@ class RunningWorkload:
             own = watch.tenants([listings[position] for position in positions], clock)
             found.update(zip(positions, own, strict=True))
         return [found[position] for position in range(len(listings))]
+
+    @property
+    def adopted(self) -> set[int]:
+        return {pid for _, watch in self._watches for pid in watch.adopted}
 
     @property
     def is_unsure_of_tenants(self) -> bool:

@@ -40,6 +40,9 @@ class Processes(NamedTuple):
     busy: frozenset[int] | None  # of those; None where the driver does not tell
     is_loaded: bool  # by the GPU's utilisation or power
 
+    def at_work(self, known_idle: Set[int]) -> frozenset[int]:
+        return self.listed - known_idle if self.busy is None else self.busy
+
 
 class ProcessLister:
     """Some drivers answer that nobody is busy whatever the load, which takes a while to show."""
@@ -107,7 +110,7 @@ def gpu_in_use(gpu: GpuInfo, process_ids: Set[int]) -> GpuBusyError:
 
 @dataclass
 class Occupants:
-    """Who was on one GPU when the run began, and how many of the job's have been since."""
+    """Who was on one GPU before the job, and how many of the job's have been since."""
 
     idle: Set[int] = frozenset()
     active: Set[int] = frozenset()
@@ -143,6 +146,10 @@ class TenantWatch:
         return watch
 
     @property
+    def adopted(self) -> Set[int]:
+        return self._adopted
+
+    @property
     def is_unsure(self) -> bool:
         """Whether the last listings had a process at work that was not the job's."""
         return bool(self._unexplained_since_s)
@@ -161,6 +168,8 @@ class TenantWatch:
         if any(self._children & (listing.busy or set()) for listing in listings):
             self._child_was_busy = True
             self._adopted.clear()
+        if any(self._children & listing.listed for listing in listings if listing.busy is None):
+            self._adopted.clear()  # they came as the job was starting, and it has shown its own ids
         for gpu, listing in pairs:
             newcomers = self._unexplained(gpu, listing) - gpu.active
             if newcomers and len(newcomers) <= self._room(gpu, listing, newcomers, children):
@@ -178,8 +187,7 @@ class TenantWatch:
         ]
 
     def _unexplained(self, gpu: Occupants, listing: Processes) -> frozenset[int]:
-        at_work = listing.listed - gpu.idle if listing.busy is None else listing.busy
-        return at_work - self._children - self._adopted - self._mps_servers
+        return listing.at_work(gpu.idle) - self._children - self._adopted - self._mps_servers
 
     def _room(
         self, gpu: Occupants, listing: Processes, newcomers: Set[int], children: Set[int] | None

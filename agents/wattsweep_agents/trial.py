@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
-from wattsweep_agents.messages import Emit, Printed, Samples, Trial, to_ipc
+from wattsweep_agents.messages import Emit, Printed, RunTrial, Samples, to_ipc
 from wattsweep_agents.meter.points import DefaultClocks, flagged, measured_point
 from wattsweep_agents.meter.settling import CLOCK_POLL_S, ClockState
 from wattsweep_agents.running_workload import RunningWorkload
@@ -17,7 +17,7 @@ from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 _ROUND_S = 0.25
 _NAP_S = 0.05
@@ -34,7 +34,7 @@ class _MonitoredGpu:
     def __init__(self, handle: GpuHandle) -> None:
         self.handle = handle
         self.info, self.profile, self.idle_residents, _ = handle.describe()
-        self.clocks = ClockState(True, 0.0, AS_FOUND)
+        self.clocks = ClockState(True, 0.0, DEFAULT)
         self.began_unsettled = False  # its clocks were waited for in vain
         self.setting_held = True
         self.had_tenant = False
@@ -55,7 +55,7 @@ class TrialMonitor:
         workload: RunningWorkload,
         emit: Emit,
         cancel: threading.Event,
-        trial: Trial | None,
+        trial: RunTrial | None,
     ) -> None:
         self._leader, self._clock = leader, leader.clock
         self._gpus = [_MonitoredGpu(handle) for handle in (leader, *peers)]
@@ -67,7 +67,7 @@ class TrialMonitor:
 
     def apply(self, settings: Mapping[str, Setting]) -> None:
         trial = self._trial
-        if trial and trial.must_be_free and set(settings.values()) != {AS_FOUND}:
+        if trial and trial.must_be_free and set(settings.values()) != {DEFAULT}:
             self._require_no_tenant()
         sharp = trial is not None and trial.config.sharp_ticks
         for gpu in self._gpus:
@@ -136,7 +136,7 @@ class TrialMonitor:
             self._send_samples(self._trial.trial_id)
 
     def _measure_once(
-        self, trial: Trial, defaults: DefaultClocks, rng: random.Random
+        self, trial: RunTrial, defaults: DefaultClocks, rng: random.Random
     ) -> list[Point]:
         measured = self._workload.measure(self, trial.config, rng)
         gpu_time_s = self.now_s() - self._origin_s

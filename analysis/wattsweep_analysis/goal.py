@@ -86,9 +86,10 @@ class Goal:
     def from_plain(cls, stored: Mapping[str, Any]) -> "Goal":
         """The goal that a run's manifest holds."""
         known = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
-        known["other_limits"] = tuple(Limit(**limit) for limit in stored.get("other_limits", ()))
+        known["other_limits"] = tuple(Limit(**limit) for limit in stored.get("other_limits") or ())
         return cls(**known)
 
+    # This and the next two are for callers, who get a Goal with every answer.
     def with_typed(
         self,
         objective: str | None = None,
@@ -105,6 +106,12 @@ class Goal:
         if host_watts is not None:
             given["host_watts"] = parse_power_w(host_watts, "--host-watts")
         return replace(self, **given)
+
+    def allows_slowdown(self, slowdown: float) -> bool:
+        return self.max_slowdown is None or slowdown <= self.max_slowdown + _ROUNDING
+
+    def allows_power(self, gpu_power_w: float) -> bool:
+        return self.max_power_w is None or gpu_power_w <= self.max_power_w + _ROUNDING
 
     @property
     def all_limits(self) -> list[Limit]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.simulated.gpu import SimulatedGpu, simulated_gpus
-from wattsweep_agents.messages import Finished, Samples, Trial, to_ipc
+from wattsweep_agents.messages import Finished, RunTrial, Samples, to_ipc
 from wattsweep_agents.sampling.trace import SAMPLE_COLUMNS, Trace
 from wattsweep_core.reading import Reading
 from wattsweep_core.schema import points_to_batch
@@ -27,7 +27,7 @@ class Flooding(SimulatedGpu):
         usual, payload = Agent.perform, sample_batch(self.rows)
 
         def perform(agent, request, peers, emit):
-            if not isinstance(request, Trial):
+            if not isinstance(request, RunTrial):
                 return usual(agent, request, peers, emit)
             for _ in range(self.batches):
                 # A copy, or pickle would send batches that travel together only once.

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.hardware import discover
 from wattsweep_agents.backends.real import RealGpu
-from wattsweep_agents.messages import Acquire, Release, Trial
+from wattsweep_agents.messages import Acquire, Release, RunTrial
 from wattsweep_agents.meter.presets import PRESETS
 from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.setting import Setting
@@ -98,7 +98,7 @@ def by_wattsweep(gpus, clocks_mhz):
         held.callback(perform, Release())
         for seed, core_mhz in enumerate(clocks_mhz):
             settings = {info.uuid: Setting(core_mhz)}
-            trial = Trial(str(seed), KernelSpec("steady"), settings, PRESETS["quick"], seed)
+            trial = RunTrial(str(seed), KernelSpec("steady"), settings, PRESETS["quick"], seed)
             (point,) = perform(trial).to_pylist()
             low_j, high_j = point["energy_j_low"], point["energy_j_high"]
             truth_j = true_energy_j(gpus, core_mhz)

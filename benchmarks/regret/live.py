@@ -16,7 +16,7 @@ from wattsweep_analysis.recommendation import recommend
 from wattsweep_analysis.search import Tuning
 from wattsweep_core.gpu import Source
 from wattsweep_core.point import Point
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.work import Level, Pipe, Work
 
 # Compute time over memory time at the top clocks.
@@ -84,14 +84,14 @@ class LiveGpu:
 def tune_live(gpu, candidates, goal, noise, seed, max_points=None) -> Outcome:
     """By default the search decides for itself when to stop."""
     rng = np.random.default_rng(seed)
-    tuning = Tuning(candidates, AS_FOUND, goal, max_points=max_points, seed=seed)
+    tuning = Tuning(candidates, DEFAULT, goal, max_points=max_points, seed=seed)
     points = []
     while request := tuning.ask():
         points.append(gpu.measure(request, noise, rng))
         tuning.tell(request, points[-1:])
     time_s, power_w, _ = gpu.truth(recommend(points, goal).recommendations[0].setting)
-    default_s = gpu.truth(AS_FOUND)[0]
-    truths = map(gpu.truth, [AS_FOUND, *candidates])
+    default_s = gpu.truth(DEFAULT)[0]
+    truths = map(gpu.truth, [DEFAULT, *candidates])
     best_j = min(
         t * p for t, p, _ in truths if all(limit.allows(t, default_s) for limit in goal.all_limits)
     )

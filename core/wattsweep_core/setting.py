@@ -51,4 +51,4 @@ class Setting:
         return ", ".join(parts) or "default"
 
 
-AS_FOUND = Setting()
+DEFAULT = Setting()

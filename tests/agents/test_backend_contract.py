@@ -11,13 +11,13 @@ from wattsweep_agents.backends import hardware
 from wattsweep_agents.backends.real import RealGpu
 from wattsweep_agents.backends.replay import replayed_gpu
 from wattsweep_agents.backends.simulated.gpu import simulated_gpus
-from wattsweep_agents.messages import Acquire, Release, Trial
+from wattsweep_agents.messages import Acquire, Release, RunTrial
 from wattsweep_agents.meter.presets import PRESETS
 from wattsweep_agents.sampling.probe import probe_sensors
 from wattsweep_core.gpu import Source
 from wattsweep_core.point import Point, Status
 from wattsweep_core.schema import points_from_arrow, points_to_table
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.specs import KernelSpec
 
 LOW = Setting(core_mhz=900)
@@ -75,7 +75,7 @@ def test_the_guard_sets_a_clock_and_closing_it_twice_is_harmless(gpu_spec):
 @pytest.mark.slow
 def test_a_point_says_where_it_came_from_and_what_was_achieved(gpu_spec):
     agent = Agent(gpu_spec)
-    trial = Trial("t", KernelSpec("stream"), LOW, PRESETS["quick"], 1)
+    trial = RunTrial("t", KernelSpec("stream"), {gpu_spec.info.uuid: LOW}, PRESETS["quick"], 1)
     with closing(agent.local_gpu.clock):
         assert "observed" in agent.perform(trial, [], lambda event: None).error.cause
         agent.perform(Acquire("test", 120), [], None)
@@ -84,7 +84,7 @@ def test_a_point_says_where_it_came_from_and_what_was_achieved(gpu_spec):
         finally:
             assert agent.perform(Release(), [], None).error is None
     assert (point.status, point.source) == (Status.OK, gpu_spec.info.source)
-    assert point.setting == LOW != AS_FOUND
+    assert point.setting == LOW != DEFAULT
     assert point.achieved_core_mhz == 900
     assert point.energy_j_low <= point.energy_j <= point.energy_j_high
     assert point.energy_j == pytest.approx(point.power_w * point.time_s)

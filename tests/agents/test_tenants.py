@@ -105,6 +105,12 @@ def test_a_stranger_that_comes_first_is_found_out_when_the_job_works():
     assert tenants(1, busy=[NEIGHBOUR, OURS]) == {NEIGHBOUR}
 
 
+def test_and_also_where_the_driver_tells_of_no_work():
+    tenants = watch(tells_busy=False)
+    tenants(0, idle=[NEIGHBOUR])
+    assert tenants(1, idle=[NEIGHBOUR, OURS]) == {NEIGHBOUR}
+
+
 def test_a_child_that_ended_just_after_it_was_listed_is_no_stranger():
     tenants = watch()
     assert not tenants(0, busy=[OURS])

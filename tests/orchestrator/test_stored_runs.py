@@ -171,6 +171,19 @@ def test_a_lost_figure_is_unknown_and_the_run_can_still_be_resumed(whole):
     assert len({point.setting for point in wattsweep.resume(whole).points}) == 9
 
 
+@pytest.mark.parametrize("column", ["time_s", "flags", "gpu_model"])
+def test_a_run_is_not_resumed_over_the_loss_of_a_column_that_answers_rest_on(whole, column):
+    rewrite(whole / "points.parquet", lambda table: table.drop_columns(column)[:4])
+    edit_manifest(whole, lambda manifest: manifest.update(state="partial"))
+    with pytest.raises(InputError, match=f"lost the columns {column}"):
+        wattsweep.resume(whole)
+
+
+def test_a_lost_goal_is_named(whole):
+    edit_manifest(whole, lambda manifest: manifest["plan"].update(goal=None))
+    assert "lost its goal" in wattsweep.recommend(whole).notes[0]
+
+
 @pytest.mark.parametrize("key", ["plan", "gpus", "versions", "notes"])
 def test_a_null_in_the_manifest_is_named_and_the_points_are_used(whole, key):
     edit_manifest(whole, lambda manifest: manifest.update({key: None}))

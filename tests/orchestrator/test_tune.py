@@ -120,7 +120,7 @@ def test_a_model_names_the_first_setting_to_try(tmp_path):
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"max_points": 1}, "--max-points 1"),
+        ({"max_points": 1}, "--max-points cannot be 1"),
         ({"budget": "soon"}, "--budget"),
         ({"objective": "speed"}, "--objective cannot be"),
         ({"keep_running": True}, "for a command"),

@@ -9,11 +9,11 @@ from wattsweep_agents.backends.simulated.board import Board, BoardJob, Operation
 from wattsweep_agents.backends.simulated.gpu import OpenBoard, simulated_gpus
 from wattsweep_agents.backends.simulated.progress import IterationCounter
 from wattsweep_agents.backends.simulated.sensors import SensorTraits
-from wattsweep_agents.messages import Acquire, Trial
+from wattsweep_agents.messages import Acquire, RunTrial
 from wattsweep_agents.meter.presets import PRESETS
 from wattsweep_core.clock import VirtualClock
 from wattsweep_core.schema import points_from_arrow
-from wattsweep_core.setting import AS_FOUND
+from wattsweep_core.setting import DEFAULT
 from wattsweep_core.specs import KernelSpec
 
 INFO = simulated_gpus("a100", seed=0)[0].info
@@ -49,9 +49,9 @@ class Bench:
         self.agent.perform(Acquire("test", 10), [], None)
         self.events = []
 
-    def finish(self, setting=AS_FOUND, preset="default", **config):
+    def finish(self, setting=DEFAULT, preset="default", **config):
         self.seed += 1_000_003
-        trial = Trial(
+        trial = RunTrial(
             "t",
             KernelSpec("load"),
             {INFO.uuid: setting},

@@ -19,7 +19,7 @@ from wattsweep_core.gpu import UNKNOWN_MEM_MHZ, GpuInfo, Source
 from wattsweep_core.point import Point
 from wattsweep_core.reading import Throttle
 from wattsweep_core.schema import points_from_arrow
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.specs import KernelSpec
 
 _IDLE_SHARE = 0.5
@@ -126,7 +126,7 @@ def _operation(setting: Setting, repeats: Sequence[Point]) -> Operation:
 
 def _inventory(settings: set[Setting], model: str) -> GpuInfo:
     cores_mhz: dict[int, set[int]] = defaultdict(set)
-    for setting in settings - {AS_FOUND}:
+    for setting in settings - {DEFAULT}:
         if setting.core_mhz or setting.mem_mhz:
             cores_mhz[setting.mem_mhz or UNKNOWN_MEM_MHZ] |= {setting.core_mhz or 0} - {0}
     limits_w = [setting.power_limit_w for setting in settings if setting.power_limit_w]

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from wattsweep_agents.exporter.page import label_text
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.reading import Reading, Throttle
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 _LABELS = ("node", "uuid", "index", "model", "source")
 
@@ -24,12 +24,12 @@ class Sensed:
 class Alteration:
     """What wattsweep has done to a GPU."""
 
-    requested: Setting = AS_FOUND
+    requested: Setting = DEFAULT
     left_behind: bool = False  # no live run will put it back
 
     @property
     def changed(self) -> bool:
-        return self.left_behind or self.requested != AS_FOUND
+        return self.left_behind or self.requested != DEFAULT
 
 
 @dataclass(frozen=True)

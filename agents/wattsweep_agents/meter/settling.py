@@ -5,7 +5,7 @@ from typing import NamedTuple
 from wattsweep_agents.meter.measurement import MeterInput
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.reading import Reading, Throttle
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 CLOCK_POLL_S = 0.01
 LONGEST_SWITCH_S = 3.0
@@ -29,9 +29,9 @@ class ClockSwitch:
     """
 
     def __init__(self, gpu: GpuInfo) -> None:
-        self.state = ClockState(True, 0.0, AS_FOUND)
+        self.state = ClockState(True, 0.0, DEFAULT)
         self._gpu = gpu
-        self._wanted = AS_FOUND
+        self._wanted = DEFAULT
         self._asked_s = self._missed_s = 0.0
 
     def begin(self, setting: Setting, now_s: float) -> None:

@@ -79,8 +79,12 @@ class Trace:
         labels = [pa.repeat(text, count) for text in (trial_id, gpu.uuid, gpu.source.value)]
         columns = self.samples.T.copy()
         columns[0] -= origin_s
+        # Arrow's own cast would load its compute library into every agent.
         numbers = [
-            pa.array(values, from_pandas=True).cast(kind)
+            pa.array(
+                values if kind == pa.float64() else np.nan_to_num(values).astype(np.int64),
+                mask=np.isnan(values),
+            )
             for values, kind in zip(columns, SAMPLE_SCHEMA.types[len(labels) :], strict=True)
         ]
         return pa.RecordBatch.from_arrays([*labels, *numbers], schema=SAMPLE_SCHEMA)

@@ -9,7 +9,7 @@ import numpy as np
 
 from wattsweep_core.gpu import Source
 from wattsweep_core.gpu_models import DATA_SHEETS, TYPICAL_CHIP, chip_name
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 
 class Fault(StrEnum):
@@ -59,7 +59,7 @@ class CostTable:
 
     gpu_model: str
     source: Source | None  # None for textbook figures
-    setting: Setting = AS_FOUND
+    setting: Setting = DEFAULT
     idle_power_w: float | None  # read before the run, at the default
     components: dict[str, ComponentCost]
     latencies: dict[str, LatencyCost]

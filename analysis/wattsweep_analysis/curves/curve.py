@@ -16,7 +16,7 @@ from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.gpu import Source
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import parse_clock_mhz, parse_power_w
-from wattsweep_core.setting import AS_FOUND, Knob, Setting
+from wattsweep_core.setting import DEFAULT, Knob, Setting
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,7 +73,7 @@ class Curve:
 
     def to_apply(self, setting: Setting) -> Setting:
         """A table names even the knobs that it never moved, and many GPUs refuse to set those."""
-        default = self.default.setting if self.default else AS_FOUND
+        default = self.default.setting if self.default else DEFAULT
         unmoved = (
             k for k in Knob if k not in self.varied_knobs and setting.get(k) == default.get(k)
         )
@@ -227,8 +227,8 @@ def default_setting(trials: Sequence[Trial], baseline: Setting | None) -> Settin
     if baseline is None:
         # A marked default that failed is still the default: no other setting may pose as it.
         settings = {trial.setting for trial in trials if trial.is_default} or usable
-    elif baseline == AS_FOUND:
-        settings = usable & {AS_FOUND}
+    elif baseline == DEFAULT:
+        settings = usable & {DEFAULT}
     else:
         settings = {s for s in usable if all(s.get(k) == baseline.get(k) for k in baseline.knobs)}
     return max(settings, key=lambda setting: setting.height, default=None)

@@ -16,7 +16,7 @@ from wattsweep_core.gpu import Source
 from wattsweep_core.plain import to_plain
 from wattsweep_core.point import Point
 from wattsweep_core.schema import FEATURE_PREFIX
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 Floats = NDArray[np.float64]
 
@@ -59,7 +59,7 @@ class Observation(Stored):
     workload: str
     gpu_model: str | None = None
     source: Source | None = None  # None for kernel source, which was never run
-    setting: Setting = AS_FOUND
+    setting: Setting = DEFAULT
     achieved_core_mhz: float | None = None
     time_s: float | None = None
     power_w: float | None = None  # of all the job's GPUs

@@ -51,9 +51,11 @@ def decode(data: bytes, path: Path) -> str:
         return ""
     from bs4.dammit import UnicodeDammit
 
-    # A byte order mark counts first. Without one, the final line end tells UTF-16 from UTF-8.
-    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data[-2:]), "cp1252"])
+    # A byte order mark counts first. Without one, zero bytes at either end mark UTF-16.
+    hint = max(map(json.detect_encoding, (data, data[-2:])), key=lambda name: name != "utf-8")
+    decoded = UnicodeDammit(data, user_encodings=[hint, "cp1252"])
     text = decoded.unicode_markup
-    if text is None or "\0" in text or decoded.contains_replacement_characters:
+    is_guessed = not (decoded.original_encoding or "").startswith(("utf-", "cp1252"))
+    if text is None or "\0" in text or is_guessed or decoded.contains_replacement_characters:
         raise InputError(f"{path} is not a text file, or is damaged.", "Save it as UTF-8 text.")
     return text.lstrip("\ufeff").removesuffix("\x1a")

@@ -1,7 +1,7 @@
 """Opens a run folder, finished or not."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,6 +62,13 @@ class Run:
         return (_conformed(batch, "samples") for batch in self._batches("samples"))
 
     @property
+    def lost_columns(self) -> list[str]:
+        """Those of the points that answers rest on, and that the file no longer has."""
+        with self._reading("points"):
+            stored = self._stored_points.schema.names
+        return [n for n in POINT_SCHEMA.names if n.startswith(_FIGURES) and n not in stored]
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What is incomplete or damaged, which any answer from this run should mention."""
         found = []
@@ -71,9 +78,9 @@ class Run:
         if self.lost_entries:
             loss = " Its goal is not known." if "plan" in self.lost_entries else ""
             found.append(f"The run's manifest has lost its {', '.join(self.lost_entries)}.{loss}")
-        with self._reading("points"):
-            stored = self._stored_points.schema.names
-        if lost := [n for n in POINT_SCHEMA.names if n.startswith(_FIGURES) and n not in stored]:
+        elif not isinstance(self.manifest.plan.get("goal", {}), Mapping):
+            found.append("The run's manifest has lost its goal.")
+        if lost := self.lost_columns:
             found.append(f"The run's points have lost the columns {', '.join(lost)}.")
         if self.manifest.is_complete and not is_sealed(self.path, "points"):
             found.append("points.parquet is lost, and points.arrows may lack the later points.")

@@ -146,7 +146,8 @@ def characterize(
     those of `sweep`. Given an earlier `run`, it measures nothing and returns that run's tables.
     """
     if run is not None:
-        if given := [name for name, value in {"out": out, **options}.items() if value is not None]:
+        unused = {"out": out, **options, "observe": None}
+        if given := [name for name, value in unused.items() if value is not None]:
             raise InputError(
                 f"{run} would only be shown again, so --{given[0]} has no effect.",
                 "To measure, leave RUN out; a new run's folder goes after --out.",

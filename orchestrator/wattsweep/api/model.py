@@ -77,7 +77,7 @@ def fit_model(
     """
     model_kind = Kind.named(kind)
     loaded = _load(table, baseline, gpu_model)
-    model = fit(_recipe(model_kind, learner, constants, loaded), loaded.sweeps)
+    model = fit(_model_spec(model_kind, learner, constants, loaded), loaded.sweeps)
     with new_file(Path(out)) as file:
         file.write(model_bytes(model))
     notes = list(loaded.notes)
@@ -115,8 +115,8 @@ def evaluate_model(
     model_kind = Kind.named(kind)
     loaded = _load(table, baseline, gpu_model)
     tested = None if test is None else _load(test, baseline, gpu_model, loaded.sweeps.reference)
-    recipe = _recipe(model_kind, learner, constants, loaded)
-    result = evaluate(recipe, loaded.sweeps, tested.sweeps if tested else None)
+    spec = _model_spec(model_kind, learner, constants, loaded)
+    result = evaluate(spec, loaded.sweeps, tested.sweeps if tested else None)
     notes = [*loaded.notes, *(tested.notes if tested else ()), *result.notes]
     return replace(result, notes=tuple(dict.fromkeys(notes)))
 
@@ -141,7 +141,7 @@ def _caveats(sweeps: Sweeps) -> list[str]:
     return caveats
 
 
-def _recipe(
+def _model_spec(
     kind: Kind, learner: str | None, constants: PathLike | None, loaded: LoadedSweeps
 ) -> ModelSpec:
     if constants is None and kind is Kind.ANALYTICAL and holds_probes(loaded.points):

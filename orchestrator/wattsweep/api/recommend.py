@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, overload
 
-from wattsweep.plans.options import one_of, pairs, with_keywords
+from wattsweep.plans.options import one_of, texts, with_keywords
 from wattsweep.plans.plan import GoalOptions, PathLike, Plan, plan_for
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
@@ -129,7 +129,10 @@ def study(
     Raises:
         InputError: the data cannot be read or has no usable measurement, or an argument is wrong.
     """
-    named = {**(labels or {}), **pairs(label, _split_label, "--label")}
+    given = (
+        label if isinstance(label, Mapping) else map(_split_label, texts(label or (), "--label"))
+    )
+    named = {**(labels or {}), **dict(given)}
     plan = plan_for("study", options)
     result = build_study(recommend_from(load_points(run), plan, baseline), named)
     if not result.summaries:

@@ -150,6 +150,13 @@ def resume(
                 f"The manifest of {before.path} has lost its {' and '.join(lost)}.",
                 "Restore manifest.json from a copy, or start a new sweep.",
             )
+        if columns := [
+            name for name in before.lost_columns if not name.endswith(("_low", "_high"))
+        ]:
+            raise InputError(
+                f"The points of {before.path} have lost the columns {', '.join(columns)}.",
+                "Restore points.parquet from a copy, or start a new sweep.",
+            )
         recorder = Recorder("sweep", before.path, on_update or ignore_update, earlier=before)
         stored, kernels = restore_plan(manifest.plan)
         # Others may be using the GPUs now, so --force has to be given again.

@@ -24,7 +24,7 @@ from wattsweep_analysis import recommendation
 from wattsweep_analysis.search import Tuning
 from wattsweep_core.errors import GpuError, InputError
 from wattsweep_core.point import Status
-from wattsweep_core.setting import AS_FOUND, Knob
+from wattsweep_core.setting import DEFAULT, Knob
 from wattsweep_core.specs import CommandSpec, ServerSpec, WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_workloads.commands import AttachedServer, check_command
@@ -79,15 +79,15 @@ def tune(
         prior = load_prior(Path(plan.model), warn=recorder.note)
 
     def make_tuning(grid: Grid) -> Tuning:
-        candidates = grid.settings if grid.default == AS_FOUND else (*grid.settings, grid.default)
+        candidates = grid.settings if grid.default == DEFAULT else (*grid.settings, grid.default)
         return Tuning(
             candidates, grid.default, goal, max_points=max_points, seed=plan.seed or 0, prior=prior
         )
 
-    make_tuning(Grid(AS_FOUND, ()))  # checks max_points before any GPU is touched
+    make_tuning(Grid(DEFAULT, ()))  # checks max_points before any GPU is touched
     job = _job(plan)
 
-    def drive(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
+    def coordinate(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
         if keep_running and len(resolved.groups) > 1:
             raise InputError("--keep-running runs one job on all its GPUs.", "Drop --gpus-per-job.")
         schedule = TuneSchedule(
@@ -97,7 +97,7 @@ def tune(
 
     with ExitStack() as stack:
         resolved, coordinator = _start_tuning(
-            plan, job, recorder, lambda one: stack.enter_context(drive(one))
+            plan, job, recorder, lambda one: stack.enter_context(coordinate(one))
         )
         if isinstance(job, ServerSpec):
             recorder.note(_SERVER_NOTE)

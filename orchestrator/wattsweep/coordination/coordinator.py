@@ -15,7 +15,7 @@ from wattsweep.coordination.session import Session
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import GpuReleased, Note, Progress, TrialStarted
-from wattsweep_agents.messages import Finished, FinishJob, Release, Request, Samples, Trial
+from wattsweep_agents.messages import Finished, FinishJob, Release, Request, RunTrial, Samples
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_core.errors import (
     AgentLostError,
@@ -36,7 +36,7 @@ from wattsweep_core.setting import Setting
 class GroupState:
     group: GpuGroup
     request: TrialRequest | None = None
-    trial: Trial | None = None
+    trial: RunTrial | None = None
     trials_begun: int = 0
     faults_in_a_row: int = 0
     retired: bool = False
@@ -44,7 +44,7 @@ class GroupState:
     awaited: set[str] = field(default_factory=set)
     error: WattsweepError | None = None
 
-    def unmeasured(self, trial: Trial, status: Status, reason: str) -> pa.RecordBatch:
+    def unmeasured(self, trial: RunTrial, status: Status, reason: str) -> pa.RecordBatch:
         """The rows of a trial that gave no figures."""
         blanks = (trial.blank_point(gpu) for gpu in self.group.gpus)
         return points_to_batch([replace(blank, status=status, reason=reason) for blank in blanks])
@@ -155,11 +155,11 @@ class Coordinator:
             )
             self._submit(state.group.uuids, state.trial)
 
-    def _new_trial(self, state: GroupState, request: TrialRequest) -> Trial:
+    def _new_trial(self, state: GroupState, request: TrialRequest) -> RunTrial:
         state.trials_begun += 1
         uuids = state.group.uuids
         trial_id = f"{self._recorder.trial_prefix}c{state.group.number}-t{state.trials_begun:05d}"
-        return Trial(
+        return RunTrial(
             trial_id,
             request.workload,
             dict(zip(uuids, request.gpu_settings or [request.setting] * len(uuids), strict=True)),
@@ -202,7 +202,7 @@ class Coordinator:
             return rows
         return None
 
-    def _on_fault(self, state: GroupState, trial: Trial | None, error: WattsweepError) -> None:
+    def _on_fault(self, state: GroupState, trial: RunTrial | None, error: WattsweepError) -> None:
         state.faults_in_a_row += 1
         if trial is None or self._once_only or isinstance(error, _FATAL_TO_A_GROUP):
             self._retire(state, error)

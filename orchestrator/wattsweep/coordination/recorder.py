@@ -11,7 +11,6 @@ from itertools import count, islice
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from wattsweep.plans.plan import PathLike
 from wattsweep.plans.resolve import ResolvedPlan
@@ -87,7 +86,8 @@ class Recorder:
             return
         # What failed or was skipped is tried again, and so must not stay beside its successor.
         table, manifest = self._earlier.table, self._earlier.manifest
-        kept = table.select(POINT_SCHEMA.names).filter(pc.field("status") == Status.OK.value)
+        is_ok = [point.status is Status.OK for point in self._earlier.points]
+        kept = table.select(POINT_SCHEMA.names).filter(pa.array(is_ok, pa.bool_()))
         notes.append(f"Resumed with {len(kept)} rows; {len(table) - len(kept)} were tried again.")
         manifest = replace(
             manifest,

@@ -23,7 +23,7 @@ class ProgressTally:
     def __init__(self, node: str) -> None:
         self._node = label_text(node)
         self._source: str | None = None
-        self._headway: Progress | None = None
+        self._latest: Progress | None = None
         self._failed = 0
         self._flagged: Counter[Flag] = Counter()
         self._started_at_s: float | None = None
@@ -34,7 +34,7 @@ class ProgressTally:
             case RunStarted(gpus=gpus):
                 self._source, self._started_at_s = gpus[0].source.value, time.time()
             case Progress():
-                self._headway = update
+                self._latest = update
             case TrialFinished(points=points):
                 self._last_point_at_s = time.time()
                 self._failed += any(point.status is Status.FAILED for point in points)
@@ -44,10 +44,10 @@ class ProgressTally:
         """None until the run has started, since each must say whether its GPUs are real."""
         if self._source is None:
             return
-        labels, headway = [self._node, self._source], self._headway
+        labels, update = [self._node, self._source], self._latest
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
         done, planned, left_s = (
-            (headway.done, headway.total, headway.time_left_s) if headway else (0, None, None)
+            (update.done, update.total, update.time_left_s) if update else (0, None, None)
         )
         for kind, name, text, value in (
             (counter, "points_done", "Points measured, failed or skipped.", done),

@@ -10,7 +10,7 @@ from wattsweep.updates import GpuReleased, LiveReading, RunStarted, TrialStarted
 from wattsweep_agents.exporter.journals import alteration_of, read_alterations
 from wattsweep_agents.exporter.series import Alteration, GpuState, Sensed, gpu_families
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 # Agents stream several times a second, but only during a trial.
 STALE_AFTER_S = 10.0
@@ -32,7 +32,7 @@ class StreamedGpus:
         match update:
             case RunStarted(gpus=gpus, exports_gpus=True):
                 self._gpus = {gpu.uuid: gpu for gpu in gpus}
-                self._settings = dict.fromkeys(self._gpus, AS_FOUND)
+                self._settings = dict.fromkeys(self._gpus, DEFAULT)
             case TrialStarted(gpus=gpus, setting=setting) if self._gpus:
                 settings = update.gpu_settings or [setting] * len(gpus)
                 self._settings.update(zip((gpu.uuid for gpu in gpus), settings, strict=True))
@@ -56,7 +56,7 @@ class StreamedGpus:
             if gpu.source.is_measured:
                 alteration = alteration_of(uuid, journalled)
             else:
-                alteration = Alteration(heard.setting if heard else AS_FOUND)
+                alteration = Alteration(heard.setting if heard else DEFAULT)
             sensed = heard.sensed if heard and heard.at_s > oldest_s else None
             states.append(GpuState(gpu, sensed, alteration))
         return gpu_families(states)

@@ -10,7 +10,7 @@ from wattsweep.plans.site_locks import Lock, above_lock_notes, under_lock
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.quantities import parse_clock_mhz, parse_power_w
-from wattsweep_core.setting import AS_FOUND, Knob, Setting
+from wattsweep_core.setting import DEFAULT, Knob, Setting
 
 _POWER_STEP_W = 25
 _MOST_IN_A_RANGE = 10_000
@@ -176,7 +176,7 @@ def gpu_grid(plan: Plan, gpu: GpuInfo) -> Grid:
             "`wattsweep doctor` lists its clocks.",
         )
     notes += above_lock_notes(settings, gpu)
-    return Grid(AS_FOUND, tuple(s for s in settings if s != AS_FOUND), tuple(dict.fromkeys(notes)))
+    return Grid(DEFAULT, tuple(s for s in settings if s != DEFAULT), tuple(dict.fromkeys(notes)))
 
 
 def _clock_offer(knob: Knob, clocks_mhz: Sequence[int], lock_mhz: Lock, gpu: GpuInfo) -> Offer:

@@ -123,7 +123,7 @@ class Plan:
     )
 
     max_points: int | None = SEARCH.option(
-        parse.whole_number(0), "N", "Try at most this many settings, counting the default."
+        parse.whole_number(2), "N", "Try at most this many settings, counting the default."
     )
     budget: float | None = SEARCH.option(
         parse_duration_s, "20m", "Spend at most this much time on the search."
@@ -425,7 +425,8 @@ def plan_for(
         if key not in taken:
             text = f"`{command}` has no option {key}"
         elif needs and not any(getattr(plan, needed) for needed in needs):
-            text = f"{flags_of(key)[-1]} has no effect without the option {' or '.join(needs)}"
+            wanted = ("a command" if name == "command" else flags_of(name)[-1] for name in needs)
+            text = f"{flags_of(key)[-1]} has no effect without {' or '.join(wanted)}"
         else:
             continue
         if key in _NEVER_DROPPED:

@@ -12,7 +12,6 @@ from wattsweep.selftests.result import CheckResult, CheckStatus, verdict
 from wattsweep.selftests.sensors import median_of
 from wattsweep_core.errors import NotSupportedError, WorkloadSkippedError
 from wattsweep_core.flags import Flag
-from wattsweep_core.gpu import Source
 from wattsweep_core.point import Status
 from wattsweep_core.quantities import counted
 from wattsweep_workloads import registry, selftest
@@ -130,7 +129,7 @@ def check_sweep(gpu: GpuUnderTest) -> CheckResult:
     wrong_flags = {Flag.SENSORS_DISAGREE, Flag.OTHER_TENANT, Flag.UNUSED}
     faults = [f"{name} has no point." for name in {"gemm", "stream"} - {p.workload for p in points}]
     for point in points:
-        if (point.status, point.source) != (Status.OK, Source.NVML):
+        if point.status is not Status.OK or not point.source.is_measured:
             faults.append(f"{point.workload} was not measured: {point.reason}")
         elif not 5 < (point.power_w or 0) < most_w:
             faults.append(f"{point.workload} has a power that this board cannot draw.")

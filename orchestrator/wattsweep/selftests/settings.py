@@ -26,7 +26,7 @@ from wattsweep_core.errors import (
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.interpreter import module_argv
 from wattsweep_core.reading import Throttle
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 _ARRIVAL_LIMIT_S = 5.0
 _LEASE_S = 20.0  # longer than any check holds one setting
@@ -50,7 +50,7 @@ def check_core_lock(gpu: GpuUnderTest) -> CheckResult:
     with _loaded_if_possible(gpu, "stream") as is_loaded, closing(_guard(gpu.info)) as guard:
         low_mhz = _distinct_clock(gpu)
         lock = _apply(gpu, guard, Setting(low_mhz), lambda: _is_at(gpu, low_mhz))
-        unlock = _apply(gpu, guard, AS_FOUND, lambda: _is_at(gpu, low_mhz) is False)
+        unlock = _apply(gpu, guard, DEFAULT, lambda: _is_at(gpu, low_mhz) is False)
         held = {mhz: _hold(gpu, guard, mhz, lock, gpu.window_s / 6) for mhz in clocks_mhz}
     achieved = {mhz: median_of(s.reading.core_mhz for s in own) for mhz, own in held.items()}
     throttled = [
@@ -256,7 +256,7 @@ def _owner_process(
 def _take_and_change(gpu: GpuInfo, wanted: Setting) -> Setting:
     guard = _guard(gpu)
     for setting in (wanted, Setting(wanted.core_mhz), replace(wanted, core_mhz=None)):
-        if setting != AS_FOUND:
+        if setting != DEFAULT:
             with suppress(NotSupportedError):
                 guard.apply(setting)
                 return setting

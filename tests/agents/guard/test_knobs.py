@@ -14,7 +14,7 @@ from wattsweep_core.errors import (
     NotSupportedError,
     RestoreError,
 )
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 ALL_THREE = Setting(900, 1593, 300)
 LOCKS = "*LockedClocks"
@@ -81,7 +81,7 @@ def test_knobs_are_put_back_in_the_reverse_of_the_order_in_which_they_were_set(g
 
 
 def test_touches_only_knobs_that_differ(gpus, guard):
-    for setting in (AS_FOUND, Setting(900, None, 500), Setting(900, None, 300)):
+    for setting in (DEFAULT, Setting(900, None, 500), Setting(900, None, 300)):
         guard.apply(setting)
     guard.apply(Setting(None, None, 300))
     guard.close()
@@ -136,7 +136,7 @@ def test_a_limit_that_cannot_be_read_is_not_changed(gpus, guard):
 
 def test_a_limit_that_the_site_lowered_between_points_is_the_one_restored(gpus, guard):
     guard.apply(Setting(power_limit_w=300))
-    guard.apply(AS_FOUND)
+    guard.apply(DEFAULT)
     gpus.set(power_limit_w=450)
     guard.apply(Setting(power_limit_w=300))
     guard.close()
@@ -187,7 +187,7 @@ def test_every_journal_covers_the_gpu_until_the_next_one(gpus, found, control, l
         journals.append(changes)
 
     knobs = Knobs(control, record=record)
-    for setting in (ALL_THREE, Setting(1200), Setting(None, 2619, 400), AS_FOUND):
+    for setting in (ALL_THREE, Setting(1200), Setting(None, 2619, 400), DEFAULT):
         knobs.apply(setting)
     assert len({state for _, state in moments}) >= 5
     for journal, state in moments:

@@ -10,7 +10,7 @@ from wattsweep_agents.guard import recover_all
 from wattsweep_agents.guard.knobs import Control
 from wattsweep_agents.guard.site import baseline_locks
 from wattsweep_core.errors import InputError, WattsweepError
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 BASELINE = "[baseline.all]\ncore_lock_mhz = [600, 1410]\n"
 
@@ -32,10 +32,10 @@ def info(gpus):
 def test_the_baseline_is_what_as_found_means(gpus, config, open_guard):
     gpus.set(core_lock_low=600, core_lock_high=1410)
     guard = open_guard()
-    guard.apply(AS_FOUND)
+    guard.apply(DEFAULT)
     assert not gpus.setter_calls()
     guard.apply(Setting(900, 1593))
-    guard.apply(AS_FOUND)
+    guard.apply(DEFAULT)
     assert gpus.state(0)[:2] == ((600, 1410), None)
 
 

@@ -11,7 +11,7 @@ from wattsweep_analysis.tables import load_points
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase, Status
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 VALLEY = [
     measured(None, 1.0, 400),
@@ -60,12 +60,12 @@ def test_a_ceiling_may_cost_energy_or_be_out_of_reach():
     rows = [measured(None, 1, 400), measured(600, 3, 170)]
     assert answer(rows, max_power_w=200).energy_saving == pytest.approx(-0.275)
     unmet = answer(rows, max_power_w=100)
-    assert (unmet.verdict, unmet.setting) == (Verdict.LIMITS_UNMET, AS_FOUND)
+    assert (unmet.verdict, unmet.setting) == (Verdict.LIMITS_UNMET, DEFAULT)
 
 
 def test_a_saving_inside_the_noise_is_not_recommended():
     kept = answer([measured(None, 1, 400, within=0.02), measured(900, 1, 392, within=0.02)])
-    assert (kept.verdict, kept.setting, kept.energy_saving) == (Verdict.KEEP_DEFAULT, AS_FOUND, 0)
+    assert (kept.verdict, kept.setting, kept.energy_saving) == (Verdict.KEEP_DEFAULT, DEFAULT, 0)
     assert "inside the noise" in kept.reason
 
 
@@ -133,7 +133,7 @@ def test_flags_come_with_next_steps_and_the_achieved_clock():
 )
 def test_too_little_data_gives_a_reason_and_no_setting(rows, verdict, words):
     one = answer(rows)
-    assert (one.verdict, one.setting) == (verdict, AS_FOUND)
+    assert (one.verdict, one.setting) == (verdict, DEFAULT)
     assert words in one.reason
 
 

@@ -12,7 +12,7 @@ from wattsweep_analysis.search import SearchEnd, Tuning
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase, Status
-from wattsweep_core.setting import AS_FOUND, Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 CLOCKS = [Setting(core_mhz) for core_mhz in range(345, 1981, 15)]
 
@@ -49,7 +49,7 @@ def obeying(law):
 class Tuned:
     def __init__(self, trial, goal=None, candidates=CLOCKS, **options):
         goal = goal or Goal()
-        self.tuning, self.requests, points = Tuning(candidates, AS_FOUND, goal, **options), [], []
+        self.tuning, self.requests, points = Tuning(candidates, DEFAULT, goal, **options), [], []
         while request := self.tuning.ask():
             rows = trial(request)
             self.tuning.tell(request, rows)
@@ -67,12 +67,12 @@ def regret(law, setting, goal=None, candidates=CLOCKS):
 
     def cost(setting):
         time_s, power_w = law(setting)
-        slowest_s = law(AS_FOUND)[0] * (1 + (goal.max_slowdown or math.inf))
+        slowest_s = law(DEFAULT)[0] * (1 + (goal.max_slowdown or math.inf))
         if time_s <= slowest_s and power_w <= (goal.max_power_w or math.inf):
             return (power_w + (goal.host_watts or 0)) * time_s ** (1 + goal.objective.time_exponent)
         return math.inf
 
-    return cost(setting) / min(map(cost, [AS_FOUND, *candidates])) - 1
+    return cost(setting) / min(map(cost, [DEFAULT, *candidates])) - 1
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_it_finds_each_goal_in_eight_settings_and_stops_by_itself(goal):
 def test_the_default_comes_first_and_the_winner_alternates_with_it():
     tuned = Tuned(obeying(usual), max_points=4)
     searched = tuned.asked(Phase.SEARCH)
-    assert (searched[0], len(searched), len(set(searched))) == (AS_FOUND, 4, 4)
-    assert tuned.asked(Phase.CONFIRM) == [tuned.answer.setting, AS_FOUND] * 3
+    assert (searched[0], len(searched), len(set(searched))) == (DEFAULT, 4, 4)
+    assert tuned.asked(Phase.CONFIRM) == [tuned.answer.setting, DEFAULT] * 3
     assert tuned.answer.confirmed
     assert tuned.tuning.stop_reason is SearchEnd.MAX_POINTS
 
@@ -186,7 +186,7 @@ def test_a_winner_that_does_not_hold_gives_way_to_the_next(second_time):
         return [row(request, time_s, power_w)]
 
     tuned = Tuned(trial, goal, max_points=6)
-    assert tuned.answer.setting not in (winner, AS_FOUND)
+    assert tuned.answer.setting not in (winner, DEFAULT)
     assert tuned.answer.confirmed
     assert tuned.answer.slowdown <= 0.05
     assert len({request.setting for request in tuned.requests}) <= 6
@@ -229,7 +229,7 @@ def test_a_trial_that_another_process_spoiled_is_run_once_more():
         return [row(request, *usual(request.setting), flags=flags)]
 
     tuned = Tuned(trial)
-    assert tuned.asked(Phase.SEARCH).count(AS_FOUND) == 2
+    assert tuned.asked(Phase.SEARCH).count(DEFAULT) == 2
     assert regret(usual, tuned.answer.setting) < 0.01
 
 
@@ -253,7 +253,7 @@ def test_a_few_candidates_are_all_tried(count):
 
 
 def test_asking_or_telling_twice_is_harmless():
-    tuning, requests = Tuning(CLOCKS, AS_FOUND, Goal()), []
+    tuning, requests = Tuning(CLOCKS, DEFAULT, Goal()), []
     while request := tuning.ask():
         assert tuning.ask() == request
         for earlier in requests:
@@ -267,7 +267,7 @@ def test_asking_or_telling_twice_is_harmless():
     ("trials", "settings", "pairs"), [(1, 1, 0), (3, 2, 0), (4, 2, 1), (9, 5, 2), (12, 6, 3)]
 )
 def test_a_budget_is_shared_between_the_search_and_whole_pairs(trials, settings, pairs):
-    tuning, phases = Tuning(CLOCKS, AS_FOUND, Goal(), max_points=12), []
+    tuning, phases = Tuning(CLOCKS, DEFAULT, Goal(), max_points=12), []
     while request := tuning.ask():
         tuning.tell(request, obeying(usual)(request))
         phases.append(request.phase)
@@ -301,7 +301,7 @@ def test_it_recovers_from_a_wrong_prior(wrong):
 
 def test_one_point_is_no_search():
     with pytest.raises(InputError, match="--max-points"):
-        Tuning(CLOCKS, AS_FOUND, Goal(), max_points=1)
+        Tuning(CLOCKS, DEFAULT, Goal(), max_points=1)
 
 
 @pytest.mark.parametrize("ceiling_w", [205, 220, 235, 250])
@@ -330,7 +330,7 @@ def queueing(setting):
     [
         (warmth, Limit("temperature_c", 45), 45),
         (queueing, Limit("temperature_c", 35), 35),
-        (queueing, Limit("temperature_c", 0.1, relative=True), 1.1 * queueing(AS_FOUND)),
+        (queueing, Limit("temperature_c", 0.1, relative=True), 1.1 * queueing(DEFAULT)),
     ],
 )
 def test_a_limit_on_any_other_column_binds(law, limit, ceiling, seed):

@@ -21,3 +21,10 @@ def test_short_and_nearly_ascii_files_are_read_exactly(encoding):
 def test_a_damaged_file_is_refused(data):
     with pytest.raises(InputError, match="damaged"):
         decode(data, Path("a.csv"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["矩阵", "卷积一", "5€"])
+def test_utf_16_needs_neither_a_mark_nor_a_final_line_end(name, encoding):
+    text = f"core_mhz,workload\n900,{name}"
+    assert decode(text.encode(encoding), Path("table.csv")) == text

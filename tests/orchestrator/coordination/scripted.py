@@ -9,7 +9,7 @@ from wattsweep.api.sweep import prepared_sweep, run_sweep
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.plans.plan import make_plan
 from wattsweep.updates import Note
-from wattsweep_agents.messages import Finished, Trial, to_ipc
+from wattsweep_agents.messages import Finished, RunTrial, to_ipc
 from wattsweep_core.point import Status
 from wattsweep_core.schema import points_to_batch
 
@@ -38,7 +38,7 @@ class ScriptedEngine:
         fate, answer, duration_s = self._fate(gpu.index, request), Finished(gpu.uuid), 0.0
         if isinstance(fate, Exception):
             answer = replace(answer, error=fate)
-        elif isinstance(request, Trial):
+        elif isinstance(request, RunTrial):
             duration_s = self._duration_s(gpu.index)
             figures = {"time_s": 1.0, "power_w": 300.0, "gpu_time_s": duration_s, **(fate or {})}
             row = replace(request.blank_point(gpu), **figures)
@@ -74,7 +74,7 @@ class Sweep:
         return Counter(int(point.gpu_uuid[-4:]) for point in self.rows())
 
     def trials(self):
-        return [(gpu, asked) for gpu, asked in self.engine.requests if isinstance(asked, Trial)]
+        return [(gpu, asked) for gpu, asked in self.engine.requests if isinstance(asked, RunTrial)]
 
     def assert_each_point_once(self, points):
         keys = [(p.gpu_model, p.workload, p.setting) for p in self.run.points if not p.is_default]

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from tests.orchestrator.coordination.scripted import Sweep
-from wattsweep_agents.messages import Acquire, Release, Trial
+from wattsweep_agents.messages import Acquire, Release, RunTrial
 from wattsweep_core.errors import (
     AgentLostError,
     GpuError,
@@ -30,7 +30,7 @@ def striking(fault, *, gpu=None, core_mhz=None, after=0, times=10**9):
     seen = Counter()
 
     def fate(index, request):
-        if not isinstance(request, Trial) or gpu not in (None, index):
+        if not isinstance(request, RunTrial) or gpu not in (None, index):
             return None
         if core_mhz not in (None, *cores_mhz(request)):
             return None
@@ -53,7 +53,7 @@ def test_one_fault_costs_only_the_trial_in_flight(tmp_path, fault, after):
 def test_a_lost_agent_takes_its_gpu_again_before_it_goes_on(tmp_path):
     sweep = Sweep(tmp_path, simulate="a100", fate=striking(PASSING[0], times=1))
     kinds = [type(request) for _, request in sweep.engine.requests]
-    assert kinds[kinds.index(Trial) :][:3] == [Trial, Acquire, Trial]
+    assert kinds[kinds.index(RunTrial) :][:3] == [RunTrial, Acquire, RunTrial]
 
 
 @pytest.mark.parametrize(("fault", "tries"), list(zip(PASSING, [4, 4, 2, 2], strict=True)))
@@ -86,7 +86,7 @@ def test_a_gpu_that_fell_off_the_bus_is_set_aside_at_once_and_released(tmp_path)
     sweep = Sweep(tmp_path, fate=striking(GpuLostError("It fell off the bus."), gpu=3, after=1))
     assert len(sweep.rows()) == 12
     asked = [type(request) for gpu, request in sweep.engine.requests if gpu == 3]
-    assert asked[asked.index(Trial) :][:3] == [Trial, Trial, Release]
+    assert asked[asked.index(RunTrial) :][:3] == [RunTrial, RunTrial, Release]
     assert "is set aside. It fell off the bus." in sweep.notes
     assert any("set aside" in note for note in sweep.run.manifest.notes)
 
@@ -101,7 +101,7 @@ def test_points_that_no_gpu_is_left_for_are_stored_as_failed(tmp_path):
 
 def test_a_workload_that_fails_everywhere_is_given_up_and_costs_no_gpu(tmp_path):
     def fate(gpu, request):
-        return HUNG if isinstance(request, Trial) and request.workload.name == "fft" else None
+        return HUNG if isinstance(request, RunTrial) and request.workload.name == "fft" else None
 
     sweep = Sweep(tmp_path, simulate="a100x8", workloads="gemm,fft", fate=fate)
     sweep.assert_each_point_once(24)
@@ -124,7 +124,7 @@ def test_random_faults_leave_one_row_for_each_point(tmp_path, seed):
     rates = [rng.choice([0, 0.1, 0.5, 1]) for _ in range(5)]
 
     def fate(gpu, request):
-        if isinstance(request, Trial) and rng.random() < rates[gpu]:
+        if isinstance(request, RunTrial) and rng.random() < rates[gpu]:
             return rng.choice([*PASSING * 3, GpuLostError("Gone.")])
         return None
 
@@ -150,7 +150,7 @@ def test_a_default_that_is_measured_again_gets_its_tries_again(tmp_path):
     defaults = count()
 
     def fate(gpu, request):
-        is_default = isinstance(request, Trial) and request.is_default
+        is_default = isinstance(request, RunTrial) and request.is_default
         return HUNG if is_default and next(defaults) % 2 == 0 else None
 
     sweep = Sweep(tmp_path, simulate="a100", fate=fate, duration_s=lambda gpu: 60)

@@ -106,6 +106,6 @@ def test_two_runs_that_begin_in_the_same_second_get_a_folder_each(tmp_path, monk
     second.folder = first.folder
     resolved = resolved_sweep(make_plan({"simulate": "t4", "workloads": "gemm"}), first)
     for recorder in (first, second):
-        recorder.begin(resolved, {})
+        recorder.begin(resolved)
         recorder.finish(reached_the_end=True)
     assert len(list(tmp_path.glob("runs/*/manifest.json"))) == 2

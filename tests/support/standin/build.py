@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 SOURCE_DIR = Path(__file__).parent
@@ -17,7 +18,7 @@ def _compiled():
     library = CACHE_DIR / f"standin-{os.uname().machine}-{digest[:16]}.so"
     if not library.exists():
         CACHE_DIR.mkdir(exist_ok=True)
-        draft = library.with_suffix(f".{os.getpid()}")
+        draft = library.with_suffix(f".{threading.get_native_id()}")
         units = [path for path in sources if path.suffix == ".c"]
         flags = ["-O1", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"]
         subprocess.run(["cc", *flags, "-o", draft, *units, "-lm", "-ldl"], check=True)

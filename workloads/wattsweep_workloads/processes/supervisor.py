@@ -17,7 +17,7 @@ from wattsweep_core.interpreter import module_argv
 from wattsweep_workloads.processes import channel, tree
 from wattsweep_workloads.processes.program import Exit, Program
 
-_KEEPER = "wattsweep_workloads.processes.reaper"
+_REAPER = "wattsweep_workloads.processes.reaper"
 
 
 class Supervisor:
@@ -124,7 +124,7 @@ class Supervisor:
         theirs.setblocking(True)
         with theirs:
             started = subprocess.run(
-                [*module_argv(_KEEPER), *map(str, (theirs.fileno(), os.getpid(), self._grace_s))],
+                [*module_argv(_REAPER), *map(str, (theirs.fileno(), os.getpid(), self._grace_s))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -122,7 +122,8 @@ def with_catalogue_counts(seen: Observation) -> Observation:
 
     In somebody else's table, "histogram" is another program of the same name.
     """
-    if language_of(seen) or seen.source not in (Source.NVML, Source.SIMULATED):
+    is_ours = seen.source is Source.SIMULATED or (seen.source and seen.source.is_measured)
+    if language_of(seen) or not is_ours:
         return seen
     try:
         source = source_of(KernelSpec(seen.workload))
