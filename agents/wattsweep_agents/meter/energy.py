@@ -99,6 +99,11 @@ def idle_ticks(trace: Trace, start_s: float, end_s: float, period_s: float) -> F
 def _across_gaps(before: Floats, after: Floats, execution: Execution) -> Estimate:
     after_w, after_doubt = _idle_power(after)
     before_w, before_doubt = _idle_power(before) if len(before) > 1 else (after_w, after_doubt)
+    if len(before) > 1 and abs(before_w / after_w - 1) < math.hypot(before_doubt, after_doubt):
+        # Nothing shows that idle power has changed, and both together tell it better.
+        weights = (before_doubt**-2, after_doubt**-2)
+        before_w = after_w = float(np.average((before_w, after_w), weights=weights))
+        before_doubt = after_doubt = sum(weights) ** -0.5
     (first_s, first_j, first_error_s), (last_s, last_j, last_error_s) = before[-1], after[0]
     lead_j = before_w * (execution.start_s - first_s)
     tail_j = after_w * (last_s - execution.end_s)
@@ -117,7 +122,8 @@ def _across_gaps(before: Floats, after: Floats, execution: Execution) -> Estimat
 def _idle_power(ticks: Floats) -> tuple[float, float]:
     """The power between the first tick and the last, and the half-width of its relative error."""
     span_s, advance_j, _ = ticks[-1] - ticks[0]
-    return advance_j / span_s, Z_95 * math.hypot(ticks[0, 2], ticks[-1, 2]) / math.sqrt(3) / span_s
+    timing_s = Z_95 * math.hypot(ticks[0, 2], ticks[-1, 2]) / math.sqrt(3)
+    return advance_j / span_s, math.hypot(timing_s / span_s, _NOISE_SHARE)
 
 
 def _from_every_tick(trace: Trace, execution: Execution, period_s: float) -> float | None:

@@ -36,6 +36,7 @@ _POLL_S = 0.02
 _HUNG_AFTER_S = 60.0
 _HUNG_FACTOR = 30
 _LONGEST_STALL_S = 10.0
+_SPAN_IN_ERRORS = 20
 
 
 class StepsAppearedError(Exception):
@@ -150,8 +151,12 @@ class ExecutionMeter:
         if not counter_works(trace, profile):
             settled_s = self._idle_since_s + profile.power_lag_s
             return bool(trace.column("time_s").max(initial=-math.inf) >= settled_s)
-        times_s = idle_ticks(trace, self._idle_since_s, math.inf, self._period_s)[:, 0]
-        return len(times_s) > 1 and times_s[-1] - times_s[0] > (ticks - 1.5) * self._period_s
+        times_s, _, errors_s = idle_ticks(trace, self._idle_since_s, math.inf, self._period_s).T
+        if len(times_s) < 2:
+            return False
+        # Ticks that are timed badly must lie further apart to give the idle power.
+        least_s = max((ticks - 1.5) * self._period_s, _SPAN_IN_ERRORS * np.median(errors_s))
+        return bool(times_s[-1] - times_s[0] > least_s)
 
 
 def _is_sampled_well(trace: Trace, execution: Execution) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from statistics import median
 from typing import NamedTuple
 
 from wattsweep_agents.sampling.probe import USUAL_PERIOD_S
@@ -38,19 +37,13 @@ class TickTracker:
         self._last_j: float | None = None
         self._last_read_s = self._search_began_s = now_s
         self._read_costs_s: deque[float] = deque(maxlen=9)
+        self._read_cost_s = 0.0  # their median
+        self.reads_are_slow = False
 
     def is_searching(self, now_s: float) -> bool:
         """Whether a tick is due that no other read should come between."""
         overdue_s = self._search_began_s + 2 * self.spacing_s + 3 * self._read_cost_s
         return self._search_began_s <= now_s < overdue_s
-
-    @property
-    def reads_are_slow(self) -> bool:
-        return len(self._read_costs_s) >= 3 and self._read_cost_s > _SLOW_READ_S
-
-    @property
-    def _read_cost_s(self) -> float:
-        return median(self._read_costs_s) if self._read_costs_s else 0.0
 
     @property
     def _margin_s(self) -> float:
@@ -65,7 +58,10 @@ class TickTracker:
     def observe(self, before_s: float, after_s: float, energy_j: float | None) -> Tick | None:
         """Take one read, made between the two times."""
         tick = None
-        self._read_costs_s.append(after_s - before_s)
+        costs_s = self._read_costs_s
+        costs_s.append(after_s - before_s)
+        self._read_cost_s = sorted(costs_s)[(len(costs_s) - 1) // 2]
+        self.reads_are_slow = len(costs_s) >= 3 and self._read_cost_s > _SLOW_READ_S
         if energy_j and energy_j >= (self._last_j or 0.0):
             if self._last_j is not None and energy_j > self._last_j:
                 tick = self._locate(energy_j, after_s)
