@@ -85,7 +85,11 @@ def test_a_mistyped_column_option(tmp_path, columns, words):
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"PK\x03\x04sheet", "as CSV"), (gzip.compress(b"a,b"), "Unpack"), (b"a\0\0bcdefg", "UTF-8")],
+    [
+        (b"PK\x03\x04sheet", "as CSV"),
+        (gzip.compress(b"a,b", mtime=0), "Unpack"),
+        (b"a\0\0bcdefg", "UTF-8"),
+    ],
 )
 def test_binary_files(tmp_path, data, words):
     (tmp_path / "file").write_bytes(data)
