@@ -15,6 +15,7 @@ demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
 
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(PYTEST)
 
 check: lint
@@ -27,7 +28,9 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="coverage kills"` runs some of them.
+# Where Python may not write bytecode, each process would compile every changed file again.
 bench: $(VENV)/.peers
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # The quick tests, on the lowest version of each dependency that pyproject.toml allows.

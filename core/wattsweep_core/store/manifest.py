@@ -1,5 +1,6 @@
 """What a run was: its plan, seed, software and GPUs."""
 
+import codecs
 import json
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
@@ -54,7 +55,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
         for gpu in manifest.gpus
     ]
     with replacing(folder / MANIFEST_NAME) as file:
-        file.write(json.dumps(plain, indent=1).encode())
+        # Piece by piece: the whole text of a large fleet takes 90 MB to put together.
+        json.dump(plain, codecs.getwriter("utf-8")(file), indent=1)
 
 
 def read_manifest(folder: Path) -> tuple[Manifest, tuple[str, ...]]:
