@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from wattsweep_core.errors import InputError
+from wattsweep_core.latency import split_latency_column
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import parse_fraction, parse_power_w
 from wattsweep_core.suggestions import one_of, suggest
@@ -44,7 +45,7 @@ class Limit:
     relative: bool = False  # `most` is a fraction above the default's value
 
     def __post_init__(self) -> None:
-        if self.quantity not in _QUANTITIES:
+        if self.quantity not in _QUANTITIES and not split_latency_column(self.quantity):
             cause = f"There is no measured quantity {self.quantity!r}."
             raise InputError(cause, suggest(self.quantity, _QUANTITIES))
         _check_amount(self.most, f"The limit on {self.quantity}", "Give a number of 0 or more.")

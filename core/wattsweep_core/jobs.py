@@ -12,6 +12,13 @@ class ProgressEvent(NamedTuple):
     done: float
 
 
+class PhaseMark(NamedTuple):
+    """From `time_s` the job is in the phase `name`, or with None is back at its steps."""
+
+    time_s: float
+    name: str | None
+
+
 class Execution(NamedTuple):
     """One successful run of a command."""
 
@@ -54,6 +61,9 @@ class CommandJob(ReportingJob, Protocol):
 
     def poll(self) -> Execution | None:
         """None while it runs. Raises WorkloadFailedError if it failed or timed out."""
+
+    def take_marks(self) -> list[PhaseMark]:
+        """Those that `take_progress` has come across since the last call, in order of time."""
 
     def take_output(self) -> str:
         """What it has printed since the last call, if its output is captured."""

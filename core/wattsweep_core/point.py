@@ -1,6 +1,7 @@
 """One GPU's result for one workload at one setting."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -21,6 +22,7 @@ class Phase(StrEnum):
     GRID = "grid"
     SEARCH = "search"
     CONFIRM = "confirm"  # the winner and the default, measured again in turns
+    HOLD = "hold"  # the answer is in force, and the job or server is only watched
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,6 +73,21 @@ class Point:
     work_bytes: float | None = None
     work_items: float | None = None
     work_item: str | None = None
+    host_energy_j: float | None = None  # this row's share of its node's, for one `per`
+    host_power_w: float | None = None
+    host_scope: str | None = None
+    job_phase: str | None = None  # null for a job's steps, and for any other workload
+    first_step: float | None = None  # how many steps the job had made when the row began
+    search_round: int | None = None  # counts from 0, and rises when a job is tuned again
+    requests_per_s: float | None = None  # a server's load
+    # Each entry is a column of its own, such as ttft_p99_s.
+    latencies_s: Mapping[str, float] = field(
+        default_factory=dict, hash=False, metadata={"inline": True}
+    )
+
+    def value(self, column: str) -> float | None:
+        """The figure in any numeric column, a latency's too."""
+        return getattr(self, column, self.latencies_s.get(column))
 
     @property
     def setting(self) -> Setting:

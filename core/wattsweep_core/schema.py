@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
+from wattsweep_core.latency import split_latency_column
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.reading import Reading
 
@@ -31,7 +32,9 @@ def _arrow_type(annotation: Any) -> pa.DataType:
     return next(arrow for python, arrow in _ARROW_TYPES.items() if issubclass(plain, python))
 
 
-POINT_SCHEMA = pa.schema([(field.name, _arrow_type(field.type)) for field in fields(Point)])
+POINT_SCHEMA = pa.schema(
+    [(f.name, _arrow_type(f.type)) for f in fields(Point) if f.name != "latencies_s"]
+)
 
 SAMPLE_SCHEMA = pa.schema(
     [
@@ -45,9 +48,20 @@ SAMPLE_SCHEMA = pa.schema(
 )
 
 
-def points_to_batch(points: Sequence[Point]) -> pa.RecordBatch:
+def point_schema(latency_columns: Iterable[str]) -> pa.Schema:
+    return pa.schema([*POINT_SCHEMA, *((name, pa.float64()) for name in latency_columns)])
+
+
+def points_to_batch(
+    points: Sequence[Point], latency_columns: Iterable[str] | None = None
+) -> pa.RecordBatch:
+    """Unless they are named, there is a column for each latency that a point has."""
+    if latency_columns is None:
+        latency_columns = (name for point in points for name in point.latencies_s)
+    latencies = {n: [p.latencies_s.get(n) for p in points] for n in dict.fromkeys(latency_columns)}
     columns = {name: [getattr(point, name) for point in points] for name in POINT_SCHEMA.names}
-    return pa.RecordBatch.from_pydict(columns, schema=POINT_SCHEMA)
+    schema = point_schema(latencies) if latencies else POINT_SCHEMA
+    return pa.RecordBatch.from_pydict(columns | latencies, schema=schema)
 
 
 def points_to_table(points: Iterable[Point]) -> pa.Table:
@@ -56,11 +70,14 @@ def points_to_table(points: Iterable[Point]) -> pa.Table:
 
 def points_from_arrow(data: pa.Table | pa.RecordBatch) -> list[Point]:
     """The rows as Points. Columns that a Point does not have are left out."""
-    known = [name for name in POINT_SCHEMA.names if name in data.schema.names]
-    return [_point(row) for row in data.select(known).to_pylist()]
+    names = data.schema.names
+    known = [name for name in POINT_SCHEMA.names if name in names]
+    latencies = [name for name in names if split_latency_column(name)]
+    return [_point(row, latencies) for row in data.select(known + latencies).to_pylist()]
 
 
-def _point(row: dict[str, Any]) -> Point:
+def _point(row: dict[str, Any], latencies: Sequence[str]) -> Point:
+    row["latencies_s"] = {n: value for n in latencies if (value := row.pop(n)) is not None}
     row["source"] = Source(row["source"])
     row["status"] = Status(row.get("status") or Status.OK)
     row["phase"] = Phase(row["phase"]) if row.get("phase") else None

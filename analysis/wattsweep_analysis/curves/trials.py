@@ -84,8 +84,8 @@ class Trial:
         """What a limit is held against: the highest over the GPUs. None unless each has one."""
         if quantity == "power_w" and self.time_s and self.energy_j:  # a table may give no power
             return self.energy_j.value / self.time_s.value * self.busiest_share
-        values = [getattr(row, quantity) for row in self.rows]
-        return None if None in values else float(max(values))
+        values = [value for row in self.rows if (value := row.value(quantity)) is not None]
+        return float(max(values)) if len(values) == len(self.rows) else None
 
 
 def trials_of(points: Iterable[Point]) -> list[Trial]:

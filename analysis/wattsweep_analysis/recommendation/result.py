@@ -73,6 +73,7 @@ class Verdict(StrEnum):
     KEEP_DEFAULT = "keep_default"
     LIMITS_UNMET = "limits_unmet"  # not even the default keeps the limits
     NO_DATA = "no_data"
+    INCONCLUSIVE = "inconclusive"  # the data cannot tell; `reason` says what would settle it
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,18 @@ class Caution:
 
     def __str__(self) -> str:
         return f"{self.meaning} {self.next_step}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseShare:
+    """One part of a job's cycle, and what the recommended setting does to it."""
+
+    name: str  # "steps", a name that the job marked, or "pause" or "idle" with a usual length
+    time_share: float  # of a cycle at the default
+    energy_share: float | None
+    slowdown: float | None  # None: it was never seen under the setting
+    energy_saving: float | None
+    own_setting: Setting | None = None  # what `run --from` uses in this phase instead
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +134,9 @@ class Recommendation:
     gpu_model: str | None = None
     gpus_per_job: int = 1
     source: Source
+    phases: tuple[PhaseShare, ...] = ()  # empty for a workload that does only one thing
+    covers: str | None = None  # how much of a long job the answer rests on, in words
+    needed_budget_s: float | None = None  # what would settle an inconclusive answer
     flags: tuple[Caution, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack, overload
 
 from wattsweep.plans.options import one_of, texts, with_keywords
-from wattsweep.plans.plan import GoalOptions, PathLike, Plan, plan_for
+from wattsweep.plans.plan import GoalOptions, LatencyGoalOptions, PathLike, Plan, plan_for
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.recommendation import Assumptions, Recommendations
@@ -27,7 +27,7 @@ from wattsweep_workloads.names import split_list
 _LABEL = re.compile(r"(.+)=([^=:,]+:[^:]*)|([^=]+)=([^=:,]+)", re.S)
 
 
-class RecommendOptions(GoalOptions, total=False):
+class RecommendOptions(LatencyGoalOptions, total=False):
     baseline: Setting | str | None
     workloads: Sequence[str] | str | None
     gpu_count: int | None

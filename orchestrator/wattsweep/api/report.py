@@ -10,7 +10,7 @@ from typing import Unpack
 from wattsweep.api.recommend import recommend_from
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import (
-    GoalOptions,
+    LatencyGoalOptions,
     PathLike,
     plan_for,
 )
@@ -49,7 +49,7 @@ def report(
     credit: str = "",
     workloads: Sequence[str] | str | None = None,
     baseline: Setting | str | None = None,
-    **options: Unpack[GoalOptions],
+    **options: Unpack[LatencyGoalOptions],
 ) -> Report:
     """Write one self-contained HTML page about a Run, a run folder or a table file.
 

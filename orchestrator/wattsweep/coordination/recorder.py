@@ -19,7 +19,7 @@ from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update
 from wattsweep_agents.messages import Samples
 from wattsweep_core.errors import InputError
 from wattsweep_core.point import Point, Status
-from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA, points_from_arrow
+from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA, point_schema, points_from_arrow
 from wattsweep_core.store.manifest import Manifest, RunState
 from wattsweep_core.store.reader import Run
 from wattsweep_core.store.writer import RunWriter, check_new_run_folder
@@ -47,6 +47,7 @@ class Recorder:
         earlier: Run | None = None,
         may_rename: bool = False,
     ) -> None:
+        self.latency_columns: Sequence[str] = ()  # those of every batch; set it before `begin`
         self.watchers = [on_update]
         self._earlier, self._may_rename = earlier, may_rename
         self.folder = folder
@@ -76,9 +77,10 @@ class Recorder:
             plan = store_plan(resolved)
             gpus = tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs)
             manifest = Manifest(self._kind, plan, resolved.seed, gpus, _versions(), tuple(notes))
+            schema = point_schema(self.latency_columns)
             while self._writer is None:
                 try:
-                    self._writer = RunWriter(self.folder, manifest)
+                    self._writer = RunWriter(self.folder, manifest, schema)
                 except InputError:
                     if not (self._may_rename and self.folder.exists()):
                         raise

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from wattsweep_core.errors import InputError
+from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.quantities import parse_duration_s, parse_fraction
 
 Parser = Callable[[Any, str], Any]
@@ -92,6 +93,14 @@ def path(value: Any, name: str) -> str:
 def texts(value: Any, name: str) -> tuple[str, ...]:
     is_many = hasattr(value, "__iter__") and not isinstance(value, str | Mapping)
     return tuple(path(item, name) for item in (value if is_many else [value]))
+
+
+def latency_targets(value: Any, name: str) -> tuple[str, ...]:
+    typed = [part for own in texts(value, name) for part in own.split(",")]
+    columns = [LatencyTarget.parse(part).column for part in typed]
+    if len(set(columns)) < len(columns):
+        raise _refusal(value, name, "Give one limit for each signal and statistic.")
+    return tuple(part.strip() for part in typed)
 
 
 def argv(value: Any, name: str) -> tuple[str, ...]:

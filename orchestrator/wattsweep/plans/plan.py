@@ -14,8 +14,9 @@ from typing import Any, TypedDict
 from wattsweep.plans import options as parse
 from wattsweep.plans.options import Option, Section
 from wattsweep_agents.meter.presets import PRESETS, MeterConfig
-from wattsweep_analysis.goal import Goal, Objective
+from wattsweep_analysis.goal import Goal, Limit, Objective
 from wattsweep_core.errors import InputError
+from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.quantities import parse_duration_s, parse_fraction, parse_power_w
 from wattsweep_core.setting import Knob
 from wattsweep_core.suggestions import suggest
@@ -120,6 +121,14 @@ class Plan:
         "WATTS",
         "Also count this much power for the rest of the node (CPUs, memory, fans), for as long "
         "as the job runs.",
+    )
+    slo: tuple[str, ...] = GOAL.option(
+        parse.latency_targets,
+        "ttft:p99=1s",
+        "A latency target for a server, as SIGNAL:STAT=LIMIT. SIGNAL is ttft, itl, e2e or any "
+        "histogram's name. STAT is mean or a percentile. LIMIT is a time, or +10% over the "
+        "default's. Repeatable.",
+        default=(),
     )
 
     max_points: int | None = SEARCH.option(
@@ -235,6 +244,11 @@ class Plan:
         parse_duration_s,
         "10s",
         "If the job must be ended, the time that it gets between SIGTERM and SIGKILL.",
+        needs=("command",),
+    )
+    leave_running: bool = SAFETY.switch(
+        "If wattsweep itself is killed, let the job live on. The GPUs are still put back.",
+        needs=("command",),
     )
 
     def axis(self, knob: Knob) -> str | None:
@@ -257,7 +271,15 @@ class Plan:
     def goal_over(self, base: Goal) -> Goal:
         """`base`, with each part that this plan gives in place of its own."""
         parts = {name: getattr(self, key) for key, name in GOAL_FIELDS.items()}
+        if self.slo:
+            parts["other_limits"] = tuple(
+                Limit(target.column, target.most, target.relative) for target in self.targets
+            )
         return replace(base, **{name: value for name, value in parts.items() if value is not None})
+
+    @property
+    def targets(self) -> list[LatencyTarget]:
+        return [LatencyTarget.parse(text) for text in self.slo]
 
 
 OPTIONS: dict[str, Option] = {field.name: field.metadata["option"] for field in fields(Plan)}
@@ -279,6 +301,10 @@ class GoalOptions(TypedDict, total=False):
     host_watts: float | str | None
 
 
+class LatencyGoalOptions(GoalOptions, total=False):
+    slo: str | Sequence[str] | None
+
+
 class DemoOptions(TypedDict, total=False):
     engine: str | None
 
@@ -287,6 +313,7 @@ class _JobOptions(DemoOptions, total=False):
     workdir: PathLike | None
     env: str | Sequence[str] | None
     timeout: str | float | None
+    grace: float | str | None
     gpus: str | int | Sequence[str | int] | None
     gpu_model: str | None
     metrics: str | None
@@ -335,14 +362,16 @@ class ResumeOptions(_ClusterOptions, DemoOptions, total=False):
 
 class MeasureOptions(_WorkloadOptions, total=False):
     repeat: int | None
+    leave_running: bool | None
 
 
-class TuneOptions(_WorkloadOptions, _SettingOptions, total=False):
+class TuneOptions(_WorkloadOptions, _SettingOptions, LatencyGoalOptions, total=False):
     max_points: int | None
     budget: float | str | None
     model: PathLike | None
     step_pattern: str | None
     keep_running: bool | None
+    leave_running: bool | None
     attach: bool | None
     metric_url: str | None
     work: str | None
@@ -351,7 +380,7 @@ class TuneOptions(_WorkloadOptions, _SettingOptions, total=False):
 class RunOptions(_JobOptions, _SettingOptions, total=False):
     from_run: PathLike | None
     workload: str | None
-    grace: float | str | None
+    leave_running: bool | None
 
 
 class CharacterizeOptions(DemoOptions, total=False):
@@ -380,8 +409,8 @@ KEYWORDS: dict[str, type] = {
     "run": RunOptions,
     "characterize": CharacterizeOptions,
     "advise": AdviseOptions,
-    "recommend": GoalOptions,
-    "report": GoalOptions,
+    "recommend": LatencyGoalOptions,
+    "report": LatencyGoalOptions,
     "study": GoalOptions,
 }
 # To go on without one of these would change real GPUs that the caller meant to leave alone.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from wattsweep_core.errors import InputError, WorkloadFailedError, WorkloadSkippedError
-from wattsweep_core.jobs import Execution, ProgressEvent
+from wattsweep_core.jobs import Execution, PhaseMark, ProgressEvent
 from wattsweep_core.specs import CommandSpec, Output
 from wattsweep_workloads.commands.steps import (
     ProgressLog,
@@ -101,6 +101,9 @@ class Command:
         if self._step_file:
             self._step_file.read()
         return self._progress.take_progress()
+
+    def take_marks(self) -> list[PhaseMark]:
+        return self._progress.take_marks()
 
     def take_output(self) -> str:
         return self._captured.take()

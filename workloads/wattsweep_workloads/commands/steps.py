@@ -11,7 +11,7 @@ from collections import deque
 from contextlib import suppress
 
 from wattsweep_core.errors import InputError
-from wattsweep_core.jobs import ProgressEvent
+from wattsweep_core.jobs import PhaseMark, ProgressEvent
 from wattsweep_workloads.commands.text import LINE_END, without_escapes
 
 _MOST_EVENTS = 100_000  # if nobody takes them; counts are cumulative, so no work is lost
@@ -26,6 +26,7 @@ class ProgressLog:
         self._events: deque[ProgressEvent] = deque(maxlen=_MOST_EVENTS)
         self._latest = ProgressEvent(0.0, 0.0)
         self._merge_until_s = 0.0
+        self._marks: deque[PhaseMark] = deque(maxlen=_MOST_EVENTS)
 
     def add(self, count: float, time_s: float) -> None:
         with self._lock:
@@ -44,6 +45,16 @@ class ProgressLog:
             events = list(self._events)
             self._events.clear()
         return events
+
+    def mark(self, name: str | None, time_s: float) -> None:
+        with self._lock:
+            self._marks.append(PhaseMark(time_s, name))
+
+    def take_marks(self) -> list[PhaseMark]:
+        with self._lock:
+            marks = list(self._marks)
+            self._marks.clear()
+        return marks
 
 
 _IN_MEMORY_FOLDER = "/dev/shm"
