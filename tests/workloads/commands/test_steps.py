@@ -52,7 +52,8 @@ def listener(monkeypatch):
 def test_the_file_is_for_old_pythons_and_needs_only_the_standard_library():
     tree = ast.parse(Path(step_module.__file__).read_text(), feature_version=(3, 8))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
-    assert {name.name for node in imports for name in node.names} <= sys.stdlib_module_names
+    modules = {getattr(node, "module", name.name) for node in imports for name in node.names}
+    assert {module.partition(".")[0] for module in modules} <= sys.stdlib_module_names
 
 
 def test_no_step_is_lost_to_a_listener_that_does_not_read(job_folder):

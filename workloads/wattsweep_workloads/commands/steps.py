@@ -12,10 +12,13 @@ from contextlib import suppress
 
 from wattsweep_core.errors import InputError
 from wattsweep_core.jobs import PhaseMark, ProgressEvent
+from wattsweep_core.text import printable
 from wattsweep_workloads.commands.text import LINE_END, without_escapes
+from wattsweep_workloads.step import LONGEST_PHASE_NAME
 
 _MOST_EVENTS = 100_000  # if nobody takes them; counts are cumulative, so no work is lost
 _RESOLUTION_S = 1e-4
+_MOST_OPEN_PHASES = 64  # beyond that, the job begins phases and never ends them
 
 
 class ProgressLog:
@@ -27,6 +30,7 @@ class ProgressLog:
         self._latest = ProgressEvent(0.0, 0.0)
         self._merge_until_s = 0.0
         self._marks: deque[PhaseMark] = deque(maxlen=_MOST_EVENTS)
+        self._latest_mark = PhaseMark(0.0, None)
 
     def add(self, count: float, time_s: float) -> None:
         with self._lock:
@@ -48,13 +52,20 @@ class ProgressLog:
 
     def mark(self, name: str | None, time_s: float) -> None:
         with self._lock:
-            self._marks.append(PhaseMark(time_s, name))
+            if name != self._latest_mark.name:
+                self._latest_mark = PhaseMark(max(time_s, self._latest_mark.time_s), name)
+                self._marks.append(self._latest_mark)
 
     def take_marks(self) -> list[PhaseMark]:
         with self._lock:
             marks = list(self._marks)
             self._marks.clear()
         return marks
+
+
+def phase_name(text: str) -> str:
+    """Fit to be stored and shown, whatever the job wrote."""
+    return " ".join(printable(without_escapes(text)).split())[:LONGEST_PHASE_NAME].rstrip()
 
 
 _IN_MEMORY_FOLDER = "/dev/shm"
@@ -71,6 +82,8 @@ class StepFile:
         self._unfinished = b""
         self._read_bytes = 0
         self._freed_bytes = 0
+        self._open_phases: deque[tuple[str, bytes]] = deque(maxlen=_MOST_OPEN_PHASES)  # with pids
+        self._stepping_pid = b""
 
     def read(self) -> None:
         """Adds the lines that have come since the last call to the progress."""
@@ -81,23 +94,57 @@ class StepFile:
             self._unfinished = unfinished[:_LONGEST_LINE_BYTES]
             now_s = time.monotonic()
             for line in lines:
-                self._count(line, now_s)
+                if line.startswith((b"begin ", b"end ")):
+                    self._take_phase(line[:_LONGEST_LINE_BYTES], now_s)
+                else:
+                    self._take_step(line, now_s)
         self._free_what_was_read()
 
     def close(self) -> None:
         self.read()
+        if self._open_phases:
+            self._progress.mark(None, time.monotonic())
         os.close(self.fd)
         with suppress(OSError):
             os.unlink(self.path)
 
-    def _count(self, line: bytes, now_s: float) -> None:
+    def _take_step(self, line: bytes, now_s: float) -> None:
+        fields = line.split()
         try:
-            count, *stamp = map(float, line.split()[:2])
+            count, *stamp = map(float, fields[:2])
         except ValueError:
             return
-        # A stamp that cannot be true is from another clock.
-        is_stamped = stamp and self._created_s <= stamp[0] <= now_s
-        self._progress.add(count, stamp[0] if is_stamped else now_s)
+        time_s = self._believed(stamp[0], now_s) if stamp else now_s
+        pid = b"".join(fields[2:3])
+        if pid != self._stepping_pid:
+            # torchrun has replaced a worker, which may have died within a phase.
+            for phase in [each for each in self._open_phases if each[1] == self._stepping_pid]:
+                if self._stepping_pid:
+                    self._end(phase, time_s)
+            self._stepping_pid = pid
+        self._progress.add(count, time_s)
+
+    def _take_phase(self, line: bytes, now_s: float) -> None:
+        edge, _, rest = line.partition(b" ")
+        text, stamp, pid, *_ = [*rest.split(b"\t"), b"", b""]
+        name, time_s = phase_name(text.decode(errors="replace")), now_s
+        with suppress(ValueError):
+            time_s = self._believed(float(stamp), now_s)
+        phase = (name, pid.strip())
+        if name and edge == b"begin":
+            self._open_phases.append(phase)
+            self._progress.mark(name, time_s)
+        elif phase in self._open_phases:
+            self._end(phase, time_s)
+
+    def _end(self, phase: tuple[str, bytes], time_s: float) -> None:
+        phases = self._open_phases
+        del phases[max(index for index, each in enumerate(phases) if each == phase)]
+        self._progress.mark(phases[-1][0] if phases else None, time_s)
+
+    def _believed(self, stamp_s: float, now_s: float) -> float:
+        """A stamp that cannot be true is from another clock."""
+        return stamp_s if self._created_s <= stamp_s <= now_s else now_s
 
     def _free_what_was_read(self) -> None:
         """Punches holes, so that a job of many days does not fill the memory."""
