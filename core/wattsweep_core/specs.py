@@ -39,6 +39,7 @@ class CommandSpec:
     step_pattern: str | None = None  # or count the output lines that match
     runs_once: bool = False  # it does the user's real work, so it is never launched again
     grace_s: float = 2.0  # from SIGTERM to SIGKILL, when it has to be ended
+    leave_running: bool = False  # it lives on if wattsweep is killed
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class ServerSpec:
     name: str
     metric_url: str
     metric: str  # a counter's name, with optional {label="value"} matchers
+    token_file: str | None = None
+    ca_file: str | None = None
 
 
 WorkloadSpec = KernelSpec | CommandSpec | ServerSpec

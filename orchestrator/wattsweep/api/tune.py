@@ -139,7 +139,8 @@ def _job(plan: Plan) -> WorkloadSpec | None:
             "--attach tunes a server that is already running on real GPUs.",
             "Drop the command, -w, --simulate and --replay.",
         )
-    server = ServerSpec(f"server:{work}", metric_url, work)
+    access = (plan.metric_token_file, plan.metric_ca_file)
+    server = ServerSpec(f"server:{work}", metric_url, work, *access)
     AttachedServer(server).close()
     return server
 

@@ -95,7 +95,10 @@ class Plan:
         "Change nothing, and measure only the default setting. Needs no root."
     )
     from_run: str | None = SETTINGS.option(
-        parse.path, "--from RUN", "Use the setting that this run or table recommends."
+        parse.path,
+        "--from RUN",
+        "Use the setting that this run or table recommends.",
+        help_for={"govern": "Start from the setting and the targets of this run of `tune`."},
     )
     workload: str | None = SETTINGS.option(
         parse.text,
@@ -151,13 +154,56 @@ class Plan:
         "After the search, let the job run to its end under the best setting."
     )
     attach: bool = JOBS.switch(
-        "Tune a server that is already running. Needs --metric-url and --work."
+        "Use a server that is already running, in place of a command. Needs --metric-url."
     )
     metric_url: str | None = JOBS.option(
         parse.text, "URL", "The running server's Prometheus metrics page."
     )
     work: str | None = JOBS.option(
-        parse.text, "NAME", "The counter on the server's metrics page that counts its work."
+        parse.text,
+        "NAME",
+        "The counter on the server's metrics page that counts its work. Not needed for vLLM, "
+        "SGLang, TGI or Triton.",
+    )
+    series: tuple[str, ...] = JOBS.option(
+        parse.texts,
+        "ROLE=NAME",
+        "Name another server's series. ROLE is ttft, itl or e2e for a histogram, waiting or "
+        "running for a gauge, and requests or prompt for a counter. Repeatable.",
+        default=(),
+        needs=("metric_url",),
+    )
+    metric_token_file: str | None = JOBS.option(
+        parse.path,
+        "FILE",
+        "The file with the bearer token for the server's metrics page.",
+        needs=("metric_url",),
+    )
+    metric_ca_file: str | None = JOBS.option(
+        parse.path,
+        "FILE",
+        "The certificate authority to trust for an https metrics page, as a PEM file.",
+        needs=("metric_url",),
+    )
+    headroom: float = JOBS.option(
+        parse_fraction,
+        "25%",
+        "The server's latency targets must still hold if its load rises by this much.",
+        default=0.25,
+        needs=("metric_url",),
+    )
+    duration: float | None = JOBS.option(
+        parse_duration_s,
+        "1m",
+        "How long to watch the server. By default, one minute.",
+        needs=("metric_url",),
+        help_for={"govern": "Stop after this long. By default, go on until stopped."},
+    )
+    holdout: float = JOBS.option(
+        parse.precision,
+        "5%",
+        "The share of time, in random turns, that is spent at the default to measure the saving.",
+        default=0.05,
     )
 
     gpus: str | None = GPUS.option(
@@ -360,12 +406,39 @@ class ResumeOptions(_ClusterOptions, DemoOptions, total=False):
     force: bool | None
 
 
-class MeasureOptions(_WorkloadOptions, total=False):
+class _ServerOptions(TypedDict, total=False):
+    metric_url: str | None
+    work: str | None
+    series: str | Sequence[str] | None
+    metric_token_file: PathLike | None
+    metric_ca_file: PathLike | None
+
+
+class GovernOptions(_ServerOptions, total=False):
+    slo: str | Sequence[str] | None
+    max_slowdown: float | str | None
+    core: Axis | None
+    power: Axis | None
+    from_run: PathLike | None
+    duration: float | str | None
+    holdout: float | str | None
+    gpus: str | int | Sequence[str | int] | None
+    gpu_model: str | None
+    seed: int | None
+    metrics: str | None
+    lease: str | float | None
+
+
+class MeasureOptions(_WorkloadOptions, _ServerOptions, total=False):
     repeat: int | None
+    attach: bool | None
+    duration: float | str | None
     leave_running: bool | None
 
 
-class TuneOptions(_WorkloadOptions, _SettingOptions, LatencyGoalOptions, total=False):
+class TuneOptions(
+    _WorkloadOptions, _SettingOptions, _ServerOptions, LatencyGoalOptions, total=False
+):
     max_points: int | None
     budget: float | str | None
     model: PathLike | None
@@ -373,8 +446,7 @@ class TuneOptions(_WorkloadOptions, _SettingOptions, LatencyGoalOptions, total=F
     keep_running: bool | None
     leave_running: bool | None
     attach: bool | None
-    metric_url: str | None
-    work: str | None
+    headroom: float | str | None
 
 
 class RunOptions(_JobOptions, _SettingOptions, total=False):
@@ -406,6 +478,7 @@ KEYWORDS: dict[str, type] = {
     "demo": DemoOptions,
     "measure": MeasureOptions,
     "tune": TuneOptions,
+    "govern": GovernOptions,
     "run": RunOptions,
     "characterize": CharacterizeOptions,
     "advise": AdviseOptions,
