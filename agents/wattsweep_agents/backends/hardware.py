@@ -9,15 +9,19 @@ from wattsweep_agents.backends.nvml.driver import (
     one_read,
     survey,
 )
+from wattsweep_agents.backends.nvml.layout import Layout, MigSlice, read_layout
 from wattsweep_agents.backends.nvml.reader import open_reader
 
 __all__ = [
     "Discovered",
+    "Layout",
+    "MigSlice",
     "describe_driver",
     "discover",
     "is_missing_driver",
     "one_read",
     "open_control",
     "open_reader",
+    "read_layout",
     "survey",
 ]

@@ -50,7 +50,8 @@ DEFAULTS = {
     "power_sensor": True,
     "instant_power": True,  # False: only the one-second average
     "module_power_w": 0,  # the rest of a superchip; if set, only module scope can be read
-    "mig": False,
+    "mig": False,  # True: it has slices of 4, 2 and 1 sevenths
+    "minor_shift": 0,  # by how much /dev/nvidiaN is ahead of the index, wrapping round
     "virtualization": 0,  # NVML's number: 2 is a vGPU guest
     "pid_offset": 0,  # added to jobs' pids, as when NVML shows a container the host's
     "lost": False,
@@ -139,6 +140,9 @@ class StandIn:
     def get(self, name, gpu=0):
         """A property, or the true core_mhz, mem_mhz, power_w, or number of jobs `loading`."""
         return self._property(gpu, name, math.nan)
+
+    def slice_uuid(self, gpu, sevenths):
+        return f"MIG-{sevenths}{self.uuids[gpu][:4:-1]}"
 
     def state(self, gpu=0):
         def pair(*names):

@@ -158,7 +158,29 @@ SYSTEM(nvmlDeviceGetHandleByIndex_v2, (uint index, Gpu **out), code = open_gpu(i
 SYSTEM(nvmlDeviceGetHandleByUUID, (const char *uuid, Gpu **out), code = open_by_uuid(uuid, out))
 
 GETTER(nvmlDeviceGetIndex, (Gpu *g, uint *out), *out = g->index)
-GETTER(nvmlDeviceGetUUID, (Gpu *g, char *out, uint size), snprintf(out, size, "%s", g->uuid))
+GETTER(nvmlDeviceGetMinorNumber, (Gpu *g, uint *out),
+       *out = (g->index + (int)g->minor_shift) % world->gpu_count)
+
+/* A MIG slice's handle is its board's, plus its size in sevenths. Index 1 is a gap. */
+#define SEVENTHS(handle) ((uintptr_t)(handle) % 8)
+GETTER(nvmlDeviceGetMaxMigDeviceCount, (Gpu *g, uint *out), *out = 7)
+GETTER(nvmlDeviceGetMigDeviceHandleByIndex, (Gpu *g, uint index, char **out),
+       uint sevenths = index == 0 ? 4 : index == 2 ? 2 : index == 3;
+       if (g->mig && sevenths) *out = (char *)g + sevenths; else code = NOT_FOUND)
+EXPORT int nvmlDeviceGetGpuInstanceId(char *slice, uint *out) { return *out = 9 - SEVENTHS(slice), OK; }
+EXPORT int nvmlDeviceGetAttributes_v2(char *slice, uint *out) {
+    return out[6] = out[7] = SEVENTHS(slice), OK;
+}
+
+EXPORT int nvmlDeviceGetUUID(char *handle, char *out, uint size) {
+    Gpu *g = (Gpu *)(handle - SEVENTHS(handle));
+    GUARDED(g, snprintf(out, size, "%s", g->uuid));
+    if (!code && !skip && SEVENTHS(handle)) {
+        int end = sprintf(out, "MIG-%d", (int)SEVENTHS(handle));
+        for (int i = strlen(g->uuid) - 1; i > 4; i--) out[end++] = g->uuid[i];
+    }
+    return code;
+}
 GETTER(nvmlDeviceGetName, (Gpu *g, char *out, uint size), snprintf(out, size, "%s", g->name))
 GETTER(nvmlDeviceGetArchitecture, (Gpu *g, uint *out), *out = 9)
 GETTER(nvmlDeviceGetCudaComputeCapability, (Gpu *g, int *major, int *minor), *major = 9, *minor = 0)
