@@ -50,7 +50,7 @@ class Command:
         self._step_file: StepFile | None = None
         self._is_running = False
         self._outcome: Execution | WorkloadFailedError | None = None
-        self._supervisor = Supervisor(grace_s=spec.grace_s)
+        self._supervisor = Supervisor(grace_s=spec.grace_s, leave_running=spec.leave_running)
 
     def launch(self) -> None:
         if self._spec.runs_once and self._outcome:
@@ -70,7 +70,8 @@ class Command:
             env[STEP_FILE_VARIABLE] = scratch_file = self._step_file.path
         program = Program(spec.argv, env, spec.cwd, spec.account, spec.timeout_s, scratch_file)
         try:
-            self._supervisor.launch(program, self._open_streams())
+            fds = self._open_streams()
+            self._supervisor.launch(program, fds, [stream.pipe for stream in self._streams])
         finally:
             for stream in self._streams:
                 os.close(stream.job_fd)
@@ -110,6 +111,9 @@ class Command:
 
     def process_ids(self) -> frozenset[int]:
         return self._supervisor.process_ids()
+
+    def send_signal(self, number: int, *, to_group: bool) -> None:
+        self._supervisor.send_signal(number, to_group=to_group)
 
     def close(self) -> None:
         self._supervisor.close()
@@ -162,7 +166,7 @@ class Command:
         else:
             fix = "Check that it runs on its own."
         error = WorkloadFailedError(cause, fix)
-        error.child_exit_code = ended.code
+        error.child_exit_code, error.ran_s = ended.code, (ended.start_s, ended.end_s)
         return error
 
 
