@@ -13,6 +13,7 @@ from wattsweep_agents.messages import (
     Finished,
     FinishJob,
     Inspect,
+    Noted,
     Printed,
     Release,
     Request,
@@ -33,6 +34,7 @@ from wattsweep_core.errors import (
 from wattsweep_core.point import Status
 from wattsweep_core.schema import points_to_batch
 from wattsweep_core.setting import DEFAULT, Setting
+from wattsweep_core.specs import CommandSpec, WorkloadSpec
 from wattsweep_core.threads import in_daemon_thread
 
 
@@ -44,6 +46,7 @@ class Agent:
         self.local_gpu = LocalGpu(self._gpu, self.info)
         self._workload: RunningWorkload | None = None
         self._adopted: set[int] = set()  # what worked for the last workload, such as an MPS server
+        self._ended_early: WorkloadSpec | None = None  # a job that a failed trial has ended
         self._defaults = DefaultClocks()
         self._cancel = threading.Event()
 
@@ -139,17 +142,20 @@ class Agent:
         try:
             if self._workload is None or self._workload.spec != trial.workload:
                 self._close_workload()
-                self._workload = RunningWorkload(self._gpu, trial.workload, handles, self._adopted)
+                self._workload = RunningWorkload(
+                    self._gpu, trial.workload, handles, self._adopted, trial.job
+                )
+                if trial.workload == self._ended_early:
+                    emit(Noted("The last trial failed, so the job is started again."))
+                self._ended_early = None
             monitor = TrialMonitor(self.local_gpu, peers, self._workload, emit, self._cancel, trial)
             monitor.apply(trial.settings)
             points = monitor.measure(self._defaults)
+            child_exit_code = monitor.failure.child_exit_code if monitor.failure else None
         except CancelledError:
             raise  # a Release follows, which puts the GPU back before it ends the job
         except BaseException as error:
-            # After any fault the job is replaced: a CUDA error sticks to its process.
-            if self._workload is not None and (text := self._workload.take_output()):
-                emit(Printed(text))
-            self._close_workload()
+            self._after_fault(trial, error, emit)
             if not isinstance(error, WorkloadFailedError | WorkloadSkippedError):
                 raise
             for handle in handles:
@@ -161,6 +167,20 @@ class Agent:
             blanks = (trial.blank_point(handle.describe().info) for handle in handles)
             points = [replace(blank, status=status, reason=str(error)) for blank in blanks]
         return Finished(self.info.uuid, to_ipc(points_to_batch(points)), None, child_exit_code)
+
+    def _after_fault(self, trial: RunTrial, error: BaseException, emit: Emit) -> None:
+        """A job that reports steps outlives a fault of ours. Any other workload is replaced,
+        since a CUDA error sticks to its process.
+        """
+        if (workload := self._workload) is None:
+            return
+        if text := workload.take_output():
+            emit(Printed(text))
+        may_be_hung = isinstance(error, WorkloadFailedError) and trial.job is None
+        if may_be_hung or not workload.outlives_fault():
+            self._close_workload()
+            if isinstance(workload.spec, CommandSpec) and workload.spec.counts_steps:
+                self._ended_early = workload.spec
 
     def _finish_job(self, request: FinishJob, peers: Sequence[GpuHandle], emit: Emit) -> None:
         if self._workload is not None:

@@ -1,5 +1,6 @@
 """One GPU's sampler and guard, and the handle by which the leader of a group reaches them."""
 
+import threading
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -52,6 +53,10 @@ class GpuHandle(Protocol):
 
     def begin_trial(self, setting: Setting, sharp: bool) -> bool: ...
 
+    def apply(self, setting: Setting) -> bool: ...
+
+    def acquire_again(self) -> None: ...
+
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport: ...
 
 
@@ -60,6 +65,9 @@ class LocalGpu:
         self._info = info
         self._gpu = gpu
         self._guard: Guard | None = None
+        self._lease: tuple[str, float] | None = None  # its owner and duration, until it is released
+        self._acquiring = threading.RLock()
+        self.on_trace: Callable[[Trace], None] | None = None  # sees all that anybody takes
         self._calls: set[object] = set()  # a token for each call to the driver that is under way
         self._pending: set[object] = set()  # what was under way at the last renewal
         self._switch = ClockSwitch(info)
@@ -76,8 +84,15 @@ class LocalGpu:
         return GpuDescription(self._info, self._profile, self._idle, self._active)
 
     def acquire(self, owner: str, lease_s: float) -> None:
-        self.release()
-        self._guard = self._gpu.open_guard(owner, lease_s)
+        self._lease = owner, lease_s
+        self.acquire_again()
+
+    def acquire_again(self) -> None:
+        """Take a new lease in place of one that has ended, unless the GPU has been released."""
+        with self._acquiring:
+            if lease := self._lease:
+                self._close_guard()
+                self._guard = self._gpu.open_guard(*lease)
 
     def renew(self) -> bool:
         """False, and the lease is left to run out, while a call to the driver is hanging."""
@@ -92,10 +107,10 @@ class LocalGpu:
         return not hanging
 
     def release(self) -> None:
-        guard, self._guard = self._guard, None
-        if guard is not None:
-            self._switch.begin(DEFAULT, self.clock.now_s())
-            guard.close()
+        """After a RestoreError it may be called again."""
+        self._lease = None
+        with self._acquiring:
+            self._close_guard()
 
     def apply(self, setting: Setting) -> bool:
         """False if the power limit, the one knob that can be read back, did not follow."""
@@ -113,7 +128,7 @@ class LocalGpu:
     def begin_trial(self, setting: Setting, sharp: bool) -> bool:
         """Forget the samples so far, and `apply`."""
         self._sampler.sharpen(sharp)
-        self._sampler.take_trace()
+        self.take_trace()
         return self.apply(setting)
 
     def poll(self, list_processes: bool = False, await_sampler: bool = False) -> GpuReport:
@@ -139,12 +154,21 @@ class LocalGpu:
         return self._switch.state
 
     def take_trace(self) -> Trace:
-        return self._sampler.take_trace()
+        trace = self._sampler.take_trace()
+        if self.on_trace:
+            self.on_trace(trace)
+        return trace
 
     def find_occupants(self) -> None:
         """For `describe`. Call it while no job of ours is on the GPU."""
         self._active = self._watched(lambda: active_processes(self._gpu.reader, self.clock))
         self._idle = self._sampler.processes.listed - self._active
+
+    def _close_guard(self) -> None:
+        if (guard := self._guard) is not None:
+            self._switch.begin(DEFAULT, self.clock.now_s())
+            guard.close()
+            self._guard = None
 
     def _list_processes(self) -> Processes:
         # Only a resident can be at work without its listing showing it.

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
+from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -51,7 +52,8 @@ class RunTrial:
     send_every_s: float = 0.5  # how long samples are gathered into one batch
     must_be_free: bool = False  # change nothing if someone else is using a GPU
     forced: bool = False  # keep the point even if someone else was
-    outlives_lease: bool = False  # the job matters more than its point, so it is not ended early
+    outlives_lease: bool = False  # a lost lease is taken again, and the trial goes on
+    job: KeptJob | None = None  # the workload itself, if the agent is in the coordinator's process
 
     def blank_point(self, gpu: GpuInfo) -> Point:
         """This trial's row for one GPU, with nothing measured yet."""
@@ -91,7 +93,7 @@ Request = Inspect | Acquire | RunTrial | FinishJob | Release
 @dataclass(frozen=True)
 class Samples:
     gpu_uuid: str
-    ipc: bytes  # one Arrow record batch, without its schema
+    ipc: bytes  # one Arrow record batch, without its schema; empty if none is to be stored yet
     # The last row again, so that a live display costs the coordinator no look into the batch.
     latest: Reading
     energy_counter_j: float | None
@@ -103,6 +105,13 @@ class Samples:
 @dataclass(frozen=True)
 class Printed:
     """Output of the user's command."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Noted:
+    """Something that the user should know now."""
 
     text: str
 
@@ -121,7 +130,7 @@ class Finished:
         return pa.ipc.read_record_batch(pa.py_buffer(self.ipc), POINT_SCHEMA) if self.ipc else None
 
 
-Event = Samples | Printed | Finished
+Event = Samples | Printed | Noted | Finished
 Emit = Callable[[Event], None]
 
 

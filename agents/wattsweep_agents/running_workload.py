@@ -4,6 +4,8 @@ import random
 from collections.abc import Sequence, Set
 
 from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.idle_gpus import IdleGpus
+from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.local_gpu import GpuHandle
 from wattsweep_agents.meter.executions import ExecutionMeter, StepsAppearedError
 from wattsweep_agents.meter.measurement import MeterInput, StopReason, TrialMeasurement
@@ -19,10 +21,15 @@ from wattsweep_core.work import Work
 
 class RunningWorkload:
     def __init__(
-        self, gpu: OpenGpu, spec: WorkloadSpec, handles: Sequence[GpuHandle], ours: Set[int]
+        self,
+        gpu: OpenGpu,
+        spec: WorkloadSpec,
+        handles: Sequence[GpuHandle],
+        ours: Set[int],
+        kept: KeptJob | None = None,
     ) -> None:
         """`ours` worked for the last workload, and may go on to work for this one."""
-        self.spec = spec
+        self.spec, self.opened_s = spec, gpu.clock.now_s()
         described = [handle.describe() for handle in handles]
         before = [handle.poll(True, await_sampler=False).processes for handle in handles]
         occupants = [
@@ -34,7 +41,10 @@ class RunningWorkload:
             positions_by_node.setdefault(own.info.node, []).append(position)
         # The job is started on the leader's node, and can have children only there.
         here = positions_by_node[described[0].info.node]
-        self._job = gpu.open_job(spec, [described[position].info.uuid for position in here])
+        self._kept = kept
+        self._job = kept or gpu.open_job(spec, [described[place].info.uuid for place in here])
+        self.idle_gpus = IdleGpus([own.idle for own in described])
+        self._notes: list[str] = []
         self._watches = []
         for positions in positions_by_node.values():
             if isinstance(spec, ServerSpec):
@@ -45,7 +55,7 @@ class RunningWorkload:
             self._watches.append((positions, watch))
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
-        self._running = False
+        self._running = self._has_stepped = False
         self._usual_s: float | None = None  # the longest that an execution has taken
 
     @property
@@ -54,7 +64,7 @@ class RunningWorkload:
 
     @property
     def can_be_measured_again(self) -> bool:
-        return self._running or not getattr(self.spec, "runs_once", False)
+        return self._running or not (self._kept or getattr(self.spec, "runs_once", False))
 
     def measure(
         self, monitor: MeterInput, config: MeterConfig, rng: random.Random
@@ -72,7 +82,7 @@ class RunningWorkload:
             if not getattr(self.spec, "timeout_s", None) and (time := outcome.measurements[0].time):
                 self._usual_s = max(self._usual_s or 0.0, time.value)
         except StepsAppearedError:
-            self._running = True
+            self._running = self._has_stepped = True
             try:
                 outcome = self._steps_of_this_launch(
                     command, monitor, config, rng, starting_up=True
@@ -80,6 +90,8 @@ class RunningWorkload:
                 self._in_steps = True
             except JobEndedError:
                 # Too short for even one point, so whole executions serve better.
+                self._has_stepped = False
+                self._note_restart("before one setting had been measured")
                 outcome = ExecutionMeter(monitor, command, config, rng).measure(first_ever=False)
         return outcome
 
@@ -87,6 +99,24 @@ class RunningWorkload:
         while self._running and self._command is not None and self._command.poll() is None:
             self._command.take_progress()
             monitor.wait(0.1)
+
+    def outlives_fault(self) -> bool:
+        """After a fault that is not the job's own: whether it runs on, for the next trial."""
+        try:
+            is_running = self._command is not None and self._command.poll() is None
+        except WorkloadFailedError:
+            is_running = False
+        if self._kept is not None:
+            is_running = self._kept.is_running
+            self._has_stepped |= is_running  # it cannot be measured from its start any more
+            self._in_steps = self._in_steps or None
+        self._running = is_running and bool(self._in_steps or self._has_stepped)
+        self._in_steps = self._running or self._in_steps
+        return self._running or self._kept is not None
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
 
     def take_output(self) -> str:
         return self._command.take_output() if self._command else ""
@@ -114,6 +144,10 @@ class RunningWorkload:
     def close(self) -> None:
         self._job.close()
 
+    def _note_restart(self, when: str) -> None:
+        if self._kept is None:
+            self._notes.append(f"The job ended {when}, so it is started again from its beginning.")
+
     def _measure_steps(
         self, command: CommandJob, monitor: MeterInput, config: MeterConfig, rng: random.Random
     ) -> TrialMeasurement:
@@ -123,6 +157,7 @@ class RunningWorkload:
                 return self._steps_of_this_launch(command, monitor, config, rng, starting_up=False)
             except JobEndedError:
                 pass
+        self._note_restart("before the last setting had been measured")
         command.launch()
         self._running = True
         try:

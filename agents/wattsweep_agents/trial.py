@@ -6,17 +6,25 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from wattsweep_agents.held_setting import HeldSetting
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
-from wattsweep_agents.messages import Emit, Printed, RunTrial, Samples, to_ipc
-from wattsweep_agents.meter.points import DefaultClocks, flagged, measured_point
+from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial, Samples, to_ipc
+from wattsweep_agents.meter.points import (
+    DefaultClocks,
+    flagged,
+    measured_point,
+    without_clock_flags,
+)
 from wattsweep_agents.meter.settling import CLOCK_POLL_S, ClockState
 from wattsweep_agents.running_workload import RunningWorkload
+from wattsweep_agents.sampling.outbox import SampleOutbox
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_agents.tenants import UTILIZATION_LAG_S, gpu_in_use
 from wattsweep_core.clock import RealClock
-from wattsweep_core.errors import WattsweepError
+from wattsweep_core.errors import WattsweepError, WorkloadFailedError
 from wattsweep_core.flags import Flag
-from wattsweep_core.point import Point
+from wattsweep_core.point import Phase, Point, Status
+from wattsweep_core.quantities import rough_duration
 from wattsweep_core.setting import DEFAULT, Setting
 
 _ROUND_S = 0.25
@@ -24,6 +32,7 @@ _NAP_S = 0.05
 _OFFSETS_KEPT = 40
 # In a longer window, a second or two at the wrong clock is lost in the interval.
 _LONGEST_REPEATED_S = 200.0
+_SHORTEST_GAP_S = 5.0  # between two samples
 
 
 class CancelledError(WattsweepError):
@@ -31,15 +40,19 @@ class CancelledError(WattsweepError):
 
 
 class _MonitoredGpu:
-    def __init__(self, handle: GpuHandle) -> None:
+    def __init__(self, handle: GpuHandle, now_s: float, outlives_lease: bool) -> None:
         self.handle = handle
         self.info, self.profile, self.idle_residents, _ = handle.describe()
         self.clocks = ClockState(True, 0.0, DEFAULT)
         self.began_unsettled = False  # its clocks were waited for in vain
-        self.setting_held = True
+        self.setting = HeldSetting(handle, now_s, outlives_lease=outlives_lease)
+        self.wanted = DEFAULT
+        self.was_left_out = False  # of the setting, because the job left it idle
+        self.sampled_s = now_s
+        self.had_gap = False
         self.had_tenant = False
         self.kept: list[Trace] = []
-        self.unsent: list[Trace] = []
+        self.outbox = SampleOutbox(now_s)
         self.clock_leads_s: deque[float] = deque(maxlen=_OFFSETS_KEPT)
 
 
@@ -58,11 +71,15 @@ class TrialMonitor:
         trial: RunTrial | None,
     ) -> None:
         self._leader, self._clock = leader, leader.clock
-        self._gpus = [_MonitoredGpu(handle) for handle in (leader, *peers)]
+        self._outlives_lease = trial is None or trial.outlives_lease
+        self._gpus = [
+            _MonitoredGpu(handle, self.now_s(), self._outlives_lease) for handle in (leader, *peers)
+        ]
+        self.failure: WorkloadFailedError | None = None  # of a command that was still measured
         self.profiles = [gpu.profile for gpu in self._gpus]
         self._workload, self._emit, self._cancel, self._trial = workload, emit, cancel, trial
-        self._outlives_lease = trial is None or trial.outlives_lease
         self._real_time = isinstance(self._clock, RealClock)
+        self._gaps_s: list[float] = []  # between samples, and not told yet
         self._origin_s = self._round_due_s = self._sent_s = self.now_s()
 
     def apply(self, settings: Mapping[str, Setting]) -> None:
@@ -71,8 +88,24 @@ class TrialMonitor:
             self._require_no_tenant()
         sharp = trial is not None and trial.config.sharp_ticks
         for gpu in self._gpus:
-            gpu.setting_held = gpu.handle.begin_trial(settings[gpu.info.uuid], sharp)
-            gpu.kept, gpu.unsent = [], []
+            gpu.wanted = settings[gpu.info.uuid]
+            gpu.setting.begin(self._setting_of(gpu), sharp=sharp)
+            gpu.kept, gpu.outbox, gpu.sampled_s = [], SampleOutbox(self.now_s()), self.now_s()
+
+    def switch(self, setting: Setting) -> None:
+        """Change the job's GPUs within the trial, and keep its samples. It does not wait."""
+        for gpu in self._gpus:
+            gpu.wanted = setting
+            gpu.setting.switch(self._setting_of(gpu))
+
+    def forget(self, before_s: float) -> None:
+        """Drop what is older from `traces`. It is stored all the same."""
+        for gpu, trace in zip(self._gpus, self.traces(), strict=True):
+            gpu.kept = [trace.since(before_s)]
+
+    def outline(self, start_s: float, end_s: float) -> None:
+        for gpu, trace in zip(self._gpus, self.traces(), strict=True):
+            gpu.kept = [trace.outlined(start_s, end_s)]
 
     def measure(self, defaults: DefaultClocks) -> list[Point]:
         """A point for each GPU. One that may have run at other clocks is measured once more."""
@@ -81,10 +114,11 @@ class TrialMonitor:
         points = self._measure_once(self._trial, defaults, rng)
         is_doubtful = False
         for gpu, point in zip(self._gpus, points, strict=True):
-            was_late = gpu.began_unsettled or (Flag.NOT_APPLIED in point.flags and gpu.setting_held)
+            was_missed = Flag.NOT_APPLIED in point.flags and gpu.setting.was_followed
+            was_late = gpu.began_unsettled or was_missed
             is_doubtful |= (was_late and gpu.clocks.arrived) or defaults.departs(point)
         is_short = (points[0].window_s or 0.0) < _LONGEST_REPEATED_S
-        if is_doubtful and is_short and self._workload.can_be_measured_again:
+        if is_doubtful and is_short and not self.failure and self._workload.can_be_measured_again:
             points = self._measure_once(self._trial, defaults, rng)
         return [defaults.judged(point) for point in points]
 
@@ -126,20 +160,26 @@ class TrialMonitor:
         self._round_due_s = self.now_s() + _ROUND_S
         if text := self._workload.take_output():
             self._emit(Printed(text))
+        for text in self._workload.take_notes():
+            self._emit(Noted(text))
         # A hung sampler must show now, or points without power are stored until the lease ends.
         await_sampler = last and self._real_time and not self._outlives_lease
-        reports = [self._poll_gpu(gpu, await_sampler=await_sampler) for gpu in self._gpus]
-        found = self._workload.tenants([report.processes for report in reports], self._clock)
+        listings = [self._poll_gpu(g, await_sampler=await_sampler).processes for g in self._gpus]
+        found = self._workload.tenants(listings, self._clock)
         for gpu, tenants in zip(self._gpus, found, strict=True):
             gpu.had_tenant |= bool(tenants)
+        self._report_gaps()
+        if not last:
+            self._workload.idle_gpus.observe(listings, self.now_s())
+            self._keep_settings()
         if self._trial and (last or self.now_s() - self._sent_s >= self._trial.send_every_s):
-            self._send_samples(self._trial.trial_id)
+            self._send_samples(self._trial, last)
 
     def _measure_once(
         self, trial: RunTrial, defaults: DefaultClocks, rng: random.Random
     ) -> list[Point]:
         measured = self._workload.measure(self, trial.config, rng)
-        gpu_time_s = self.now_s() - self._origin_s
+        gpu_time_s, self.failure = self.now_s() - self._origin_s, measured.failure
         self.poll(last=True)  # discards the point if the lease ran out under it
         points = []
         for gpu, trace, measurement in zip(
@@ -157,12 +197,60 @@ class TrialMonitor:
             point = measured_point(
                 gpu.info, gpu.profile, point, measurement, measured, trace, trial.config.precision
             )
-            if gpu.had_tenant:
-                point = flagged(point, Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
-            if not gpu.setting_held or defaults.kept_old_clocks(gpu.info, point, gpu.clocks):
-                point = flagged(point, Flag.NOT_APPLIED)
-            points.append(point)
+            points.append(self._with_flags(gpu, point, trial, defaults))
         return points
+
+    def _with_flags(
+        self, gpu: _MonitoredGpu, point: Point, trial: RunTrial, defaults: DefaultClocks
+    ) -> Point:
+        if gpu.had_tenant:
+            point = flagged(point, Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
+        if not gpu.setting.was_followed or defaults.kept_old_clocks(gpu.info, point, gpu.clocks):
+            point = flagged(point, Flag.NOT_APPLIED)
+        if gpu.had_gap:
+            point = flagged(point, Flag.SENSOR_GAP)
+        if gpu.was_left_out or gpu.setting.has_lapsed:
+            point = without_clock_flags(point)
+        if self._is_idle(gpu):
+            point = flagged(point, Flag.UNUSED)
+        if gpu.setting.has_lapsed:
+            point = flagged(point, Flag.SETTING_LAPSED)
+        # An execution's figures are the job's own. A trial of steps is only there to be compared.
+        if point.per != "execution" and any(other.setting.has_lapsed for other in self._gpus):
+            point = replace(point, status=Status.FAILED, reason="The setting lapsed during it.")
+        return point
+
+    def _is_idle(self, gpu: _MonitoredGpu) -> bool:
+        return self._workload.idle_gpus.is_idle(self._gpus.index(gpu))
+
+    def _setting_of(self, gpu: _MonitoredGpu) -> Setting:
+        if self._is_idle(gpu) and gpu.wanted != DEFAULT:
+            gpu.was_left_out = True
+            return DEFAULT
+        return gpu.wanted
+
+    def _keep_settings(self) -> None:
+        """Follows which GPUs are idle, and takes lost leases again once the driver answers."""
+        regained: dict[str, float] = {}
+        for gpu in self._gpus:
+            held = gpu.setting
+            held.switch(self._setting_of(gpu))
+            lapse, answers = held.lapse, self.now_s() - gpu.sampled_s < _SHORTEST_GAP_S
+            if lapse and answers and held.take_again(self.now_s()) and held.has_lapsed:
+                regained[lapse.cause] = self.now_s() - held.confirmed_s
+        if regained:
+            self._emit(
+                Noted(
+                    f"{next(iter(regained))} The job ran at the default for up to "
+                    f"{rough_duration(max(regained.values()))}, and has its setting again."
+                )
+            )
+
+    def _report_gaps(self) -> None:
+        gaps_s, self._gaps_s = self._gaps_s, []
+        if gaps_s:
+            length = rough_duration(max(gaps_s))
+            self._emit(Noted(f"The sensors were not read for {length}, so the samples have a gap."))
 
     def _require_no_tenant(self) -> None:
         for _ in range(2):  # a process that is new takes a second look
@@ -192,21 +280,30 @@ class TrialMonitor:
             report = report.shifted(-max(gpu.clock_leads_s))
         gpu.clocks = report.clocks
         self._keep(gpu, report.trace)
-        if report.lease_error is not None:
-            if not self._outlives_lease:
-                raise report.lease_error
-            gpu.setting_held = False
+        gpu.setting.check(report.lease_error, self.now_s())
         return report
 
     def _keep(self, gpu: _MonitoredGpu, trace: Trace) -> None:
+        for time_s in trace.column("time_s").tolist() if self._outlives_lease else ():
+            if (gap_s := time_s - gpu.sampled_s) >= _SHORTEST_GAP_S:
+                gpu.had_gap = True
+                self._gaps_s.append(gap_s)
+            gpu.sampled_s = time_s
         if self._trial:
             gpu.kept.append(trace)
-            gpu.unsent.append(trace)
+            gpu.outbox.add(trace)
 
-    def _send_samples(self, trial_id: str) -> None:
-        self._sent_s = self.now_s()
+    def _send_samples(self, trial: RunTrial, last: bool) -> None:
+        """The samples of a job that is only watched are thinned, or weeks would fill the disk."""
+        self._sent_s = now_s = self.now_s()
+        is_watched = trial.phase is Phase.HOLD or (trial.outlives_lease and trial.config.repeats)
+        age_s = now_s - self._workload.opened_s if is_watched else 0.0
         for gpu in self._gpus:
-            trace, gpu.unsent = Trace.join(gpu.unsent), []
-            if len(trace.samples):
-                batch = trace.to_batch(trial_id, gpu.info, self._origin_s)
-                self._emit(Samples(gpu.info.uuid, to_ipc(batch), *trace.latest()))
+            new, due = gpu.outbox.take(now_s, age_s, last=last)
+            ipc = b""
+            if len(due.samples):
+                ipc = to_ipc(due.to_batch(trial.trial_id, gpu.info, self._origin_s))
+            if ipc or len(new.samples):
+                self._emit(
+                    Samples(gpu.info.uuid, ipc, *(new if len(new.samples) else due).latest())
+                )

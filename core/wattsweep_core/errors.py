@@ -77,6 +77,7 @@ class WorkloadFailedError(WattsweepError):
     """The workload crashed, hung or exited with an error."""
 
     child_exit_code: int | None = None
+    ran_s: tuple[float, float] | None = None  # a command's start and end, on the agent's clock
 
 
 class WorkloadSkippedError(WattsweepError):

@@ -17,6 +17,8 @@ class Flag(StrEnum):
     IMPRECISE = "imprecise"
     INTEGRATED = "integrated"
     NO_POWER_SENSOR = "no_power_sensor"
+    SETTING_LAPSED = "setting_lapsed"
+    SENSOR_GAP = "sensor_gap"
 
     @property
     def meaning(self) -> str:
@@ -28,7 +30,7 @@ class Flag(StrEnum):
 
 
 # The point does not show what its setting does, so it stays out of fits and recommendations.
-DISQUALIFYING = frozenset({Flag.NOT_APPLIED, Flag.OTHER_TENANT})
+DISQUALIFYING = frozenset({Flag.NOT_APPLIED, Flag.OTHER_TENANT, Flag.SETTING_LAPSED})
 
 _TEXTS = {
     Flag.NOT_APPLIED: (
@@ -82,5 +84,15 @@ _TEXTS = {
     Flag.NO_POWER_SENSOR: (
         "The GPU reports neither energy nor power, so only time was measured.",
         "Measure on the host or the whole board; vGPU guests and MIG slices have no sensor.",
+    ),
+    Flag.SETTING_LAPSED: (
+        "The GPU was back at its default for part of the time, after a fault or a stall of "
+        "wattsweep's.",
+        "The run's notes say when and why. If the machine is only slow, give a longer --lease.",
+    ),
+    Flag.SENSOR_GAP: (
+        "The sensors were not read for part of the time. An energy counter goes on counting, but "
+        "clocks and temperature are unknown there.",
+        "The run's notes say for how long. If it happens again, run `wattsweep doctor`.",
     ),
 }

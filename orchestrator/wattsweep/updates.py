@@ -59,6 +59,14 @@ class Progress:
     time_left_s: float | None
 
 
+@dataclass(frozen=True)
+class JobEnded:
+    """The job of `measure`, `run` or `tune` with `keep_running` has come to its end."""
+
+    exit_code: int
+    points: Sequence[Point]  # one for each GPU, with the time and energy of the whole execution
+
+
 Headway = Progress  # its first name
 
 Update = (
@@ -70,6 +78,7 @@ Update = (
     | Progress
     | GpuReleased
     | Printed
+    | JobEnded
 )
 OnUpdate = Callable[[Update], None]
 

@@ -67,7 +67,7 @@ def test_a_stopped_job_has_time_to_save_its_work(gpus, tmp_path):
             assert gpus.state().core_lock == (1200, 1200)
         finally:
             process.send_signal(signal.SIGTERM)
-    assert process.returncode == 128 + signal.SIGTERM
+    assert process.returncode == 0  # its own
     assert (tmp_path / "saved").exists()
 
 

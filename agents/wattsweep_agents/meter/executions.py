@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.settling import temperature_is_steady
 from wattsweep_agents.sampling.probe import SensorProfile
 from wattsweep_agents.sampling.trace import Trace
-from wattsweep_core.errors import WorkloadFailedError
+from wattsweep_core.errors import WorkloadFailedError, WorkloadSkippedError
 from wattsweep_core.jobs import CommandJob, Execution
 
 _POLL_S = 0.02
@@ -37,6 +37,7 @@ _HUNG_AFTER_S = 60.0
 _HUNG_FACTOR = 30
 _LONGEST_STALL_S = 10.0
 _SPAN_IN_ERRORS = 20
+OUTLINE_EVERY_S = 60.0
 
 
 class StepsAppearedError(Exception):
@@ -68,7 +69,26 @@ class ExecutionMeter:
         """`first_ever`: caches are cold, and the command may yet turn out to report steps.
 
         An execution that takes far longer than `usual_s`, more than any clock explains, has hung.
+        Where the number of executions is fixed, one that fails is measured too, and is the last.
         """
+        try:
+            return self._measure(first_ever, usual_s)
+        except WorkloadFailedError as error:
+            if not (self._config.repeats and error.ran_s):
+                raise
+            return replace(self._measure_one(Execution(*error.ran_s)), failure=error)
+
+    def measure_ended(self, execution: Execution) -> TrialMeasurement:
+        """One execution that has just ended, and that the monitor's traces reach back to."""
+        self._idle_since_s = execution.start_s - _LONGEST_STALL_S
+        return self._measure_one(execution)
+
+    def _measure_one(self, execution: Execution) -> TrialMeasurement:
+        runs = [self._account_for(execution)]
+        measurements = [_measurement(runs, gpu) for gpu in range(len(self._monitor.profiles))]
+        return TrialMeasurement(measurements, StopReason.REPEATS, "execution")
+
+    def _measure(self, first_ever: bool, usual_s: float | None) -> TrialMeasurement:
         self._hung_after_s = math.inf if usual_s is None else _HUNG_AFTER_S + _HUNG_FACTOR * usual_s
         monitor, config = self._monitor, self._config
         monitor.wait_for_clocks(config.settle_timeout_s)
@@ -91,7 +111,10 @@ class ExecutionMeter:
             if reason := self._stop_reason(runs, measurements):
                 drifting |= any(m.drift > config.precision for m in measurements)
                 return TrialMeasurement(measurements, reason, "execution", drifting)
-            runs.append(self._run())
+            try:
+                runs.append(self._run())
+            except WorkloadSkippedError:  # it may not be launched again
+                return TrialMeasurement(measurements, StopReason.JOB_ENDED, "execution")
 
     def _stop_reason(
         self, runs: Sequence[_Run], measurements: Sequence[Measurement]
@@ -111,8 +134,10 @@ class ExecutionMeter:
         monitor, job = self._monitor, self._job
         monitor.wait(self._rng.random() * self._period_s)
         job.launch()
-        launched_s = monitor.now_s()
+        launched_s = outlined_s = now_s = monitor.now_s()
         while (execution := job.poll()) is None:
+            if now_s - outlined_s > OUTLINE_EVERY_S:
+                monitor.outline(launched_s, outlined_s := now_s)
             if job.take_progress() and watch_steps:
                 raise StepsAppearedError
             if monitor.now_s() - launched_s > self._hung_after_s:
@@ -122,8 +147,15 @@ class ExecutionMeter:
                     "If it was not hung, set a limit of your own with --timeout.",
                 )
             monitor.wait(_POLL_S)
+            now_s = monitor.now_s()
+        return self._account_for(execution)
+
+    def _account_for(self, execution: Execution) -> _Run:
+        monitor = self._monitor
         idle_before_s, self._idle_since_s = self._idle_since_s, execution.end_s
         self._read_on(TICKS_AFTER)
+        if execution.end_s - execution.start_s > OUTLINE_EVERY_S:
+            monitor.outline(*execution)  # or its last minute would weigh more in the means
         traces = monitor.traces()
         return _Run(
             execution,
@@ -140,7 +172,7 @@ class ExecutionMeter:
         """Wait, with the GPU idle, until the sensors have shown what it draws so."""
         monitor = self._monitor
         monitor.wait(self._idle_since_s + self._lag_s + IDLE_SPAN_S - monitor.now_s())
-        deadline_s = self._idle_since_s + max(_LONGEST_STALL_S, 5 * ticks * self._period_s)
+        deadline_s = monitor.now_s() + max(_LONGEST_STALL_S, 5 * ticks * self._period_s)
         while monitor.now_s() < deadline_s and not all(
             self._has_caught_up(trace, profile, ticks)
             for trace, profile in zip(monitor.traces(), monitor.profiles, strict=True)

@@ -35,13 +35,20 @@ def measured_point(
 ) -> Point:
     longest_unseen_s = max(_LONGEST_UNSEEN_S, _LONGEST_UNSEEN_READS * (profile.read_cost_s or 0.0))
     is_unseen = not len(trace.during(measurement.spans_s).samples)
-    if is_unseen and measurement.window_s > longest_unseen_s:
+    if outcome.failure is not None:
+        blank = replace(blank, status=Status.FAILED, reason=str(outcome.failure))
+    elif is_unseen and measurement.window_s > longest_unseen_s:
         reason = "The sensors gave no sample while it ran. Run `wattsweep doctor`."
-        return replace(blank, status=Status.FAILED, reason=reason)
+        blank = replace(blank, status=Status.FAILED, reason=reason)
+        if outcome.per != "execution":  # whose time and counter still tell
+            return blank
     conditions = conditions_during(trace, measurement.spans_s)
     if utilization_is_stuck(gpu, measurement, conditions):
         conditions = replace(conditions, utilization=None, mem_utilization=None)
     flags = set(flags_for(gpu, blank.setting, measurement, conditions, outcome, precision))
+    has_sensor = profile.period_s or profile.has_instant_power or profile.has_average_power
+    if Flag.NO_POWER_SENSOR in flags and has_sensor and not _is_seen_after(trace, measurement):
+        flags ^= {Flag.NO_POWER_SENSOR, Flag.SENSOR_GAP}
     figures: dict[str, Any] = {}
     for name, estimate in (
         ("time_s", measurement.time),
@@ -73,12 +80,22 @@ def measured_point(
     )
 
 
+def _is_seen_after(trace: Trace, measurement: Measurement) -> bool:
+    return bool((trace.column("time_s") >= measurement.spans_s[-1][1]).any())
+
+
 _DEPARTURE, _LOCKED_DEPARTURE = 0.03, 0.1
 _LOWEST_BOOST_SHARE = 0.9  # of the top clock
 
 
 def flagged(point: Point, added: Flag) -> Point:
     return replace(point, flags=tuple(flag for flag in Flag if flag in (*point.flags, added)))
+
+
+def without_clock_flags(point: Point) -> Point:
+    """For a GPU that is known not to have had its setting throughout."""
+    wrong = (Flag.NOT_APPLIED, Flag.CLOCK_NOT_HELD, Flag.MEM_CLOCK_NOT_HELD, Flag.POWER_CAPPED)
+    return replace(point, flags=tuple(flag for flag in point.flags if flag not in wrong))
 
 
 class DefaultClocks:

@@ -16,6 +16,9 @@ Floats = NDArray[np.float64]
 
 SAMPLE_COLUMNS = ("time_s", "energy_counter_j", *Reading._fields)
 _TICK_WIDTH = 3
+_POWER_COLUMNS = ("power_w", "average_power_w")
+_TICKS_AT_EDGES = 10  # what a command's start and end are judged by
+_ROWS_IN_OUTLINE = 1024
 
 
 def _rows(rows: Sequence[Sequence[float | None]], width: int) -> Floats:
@@ -68,6 +71,29 @@ class Trace:
             inside |= (times_s >= start_s) & (times_s <= end_s)
         return Trace(samples=self.samples[inside])
 
+    def since(self, start_s: float) -> "Trace":
+        ticks, samples = (rows[rows[:, 0] >= start_s] for rows in (self.ticks, self.samples))
+        return Trace(ticks, samples, self.missed_reads)
+
+    def thinned(self, start_s: float, end_s: float, spacing_s: float) -> "Trace":
+        """One row in each `spacing_s` between the two times. No energy is lost by it: the
+        counter is a running total, and each power becomes the mean of those that it stands for.
+        """
+        ticks = self.ticks[_spaced(self.ticks[:, 0], start_s, end_s, spacing_s, _TICKS_AT_EDGES)]
+        samples = self.samples[_spaced(self.column("time_s"), start_s, end_s, spacing_s, 1)]
+        for name in _POWER_COLUMNS if len(samples) < len(self.samples) else ():
+            power_w = samples[:, SAMPLE_COLUMNS.index(name)]
+            good = ~np.isnan(power_w)
+            if good.sum() > 1:
+                power_w[good] = _means_around(samples[good, 0], *self.series(name))
+        return Trace(ticks, samples, self.missed_reads)
+
+    def outlined(self, start_s: float, end_s: float) -> "Trace":
+        """Thinned to at most a thousand rows between the two times, however far apart they are."""
+        # Spacings that double keep the rows even when a longer span is outlined again.
+        spacing_s = 2.0 ** math.ceil(math.log2(max(end_s - start_s, 1.0) / _ROWS_IN_OUTLINE))
+        return self.thinned(start_s, end_s, spacing_s)
+
     def latest(self) -> tuple[Reading, float | None]:
         """The last sample's reading and energy counter."""
         _, energy_j, *values = (None if math.isnan(v) else v for v in self.samples[-1].tolist())
@@ -88,3 +114,23 @@ class Trace:
             for values, kind in zip(columns, SAMPLE_SCHEMA.types[len(labels) :], strict=True)
         ]
         return pa.RecordBatch.from_arrays([*labels, *numbers], schema=SAMPLE_SCHEMA)
+
+
+def _spaced(
+    times_s: Floats, start_s: float, end_s: float, spacing_s: float, at_edges: int
+) -> NDArray[np.bool_]:
+    kept = np.diff(times_s // spacing_s, prepend=-math.inf) > 0
+    kept[: times_s.searchsorted(start_s) + at_edges] = True
+    kept[max(times_s.searchsorted(end_s, "right") - at_edges, 0) :] = True
+    return kept
+
+
+def _means_around(new_times_s: Floats, times_s: Floats, values: Floats) -> Floats:
+    """Each value holds until half way to the next, so the trapezoid integral stays the same."""
+
+    def edges(middles_s: Floats) -> Floats:
+        return np.concatenate((times_s[:1], (middles_s[1:] + middles_s[:-1]) / 2, times_s[-1:]))
+
+    old_s, new_s = edges(times_s), edges(new_times_s)
+    totals = np.concatenate(([0.0], np.cumsum(values * np.diff(old_s))))
+    return np.diff(np.interp(new_s, old_s, totals)) / np.diff(new_s)

@@ -27,20 +27,33 @@ class BatchLog:
             self._file.write(schema.serialize())
             for batch in earlier:
                 self._file.write(batch.serialize())
+        self._size = self._file.tell()
         self._parquet.unlink(missing_ok=True)
 
     def append(self, batch: pa.RecordBatch | bytes, *, sync: bool) -> None:
-        self._file.write(batch if isinstance(batch, bytes) else batch.serialize())
-        self._file.flush()
-        if sync:
-            os.fdatasync(self._file.fileno())
+        """A batch that cannot be written whole is taken back, so that later ones can follow."""
+        data = memoryview(batch if isinstance(batch, bytes) else batch.serialize())
+        descriptor, written = self._file.fileno(), 0
+        try:
+            while written < len(data):
+                written += os.pwrite(descriptor, data[written:], self._size + written)
+            if sync:
+                os.fdatasync(descriptor)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(descriptor, self._size)
+            raise
+        self._size += written
+
+    def close(self) -> None:
+        with suppress(OSError):  # a full disk has been reported by `append`
+            self._file.close()
 
     def seal(self) -> None:
         """Rewrite the stream as Parquet. The stream goes only once that is safely on disk."""
         import pyarrow.parquet as pq  # 12 MB that a run does not need until it ends
 
-        with suppress(OSError):  # a full disk has been reported by `append`
-            self._file.close()
+        self.close()
         with (
             replacing(self._parquet) as file,
             pq.ParquetWriter(file, self._schema, compression="zstd") as writer,

@@ -108,7 +108,7 @@ class RunWriter:
     ) -> None:
         """With `kept_points`, it carries on in a folder whose lock the caller holds."""
         self.folder = folder
-        self._manifest = manifest
+        self.manifest = manifest
         self._lock = None
         if kept_points is None:
             check_new_run_folder(folder)
@@ -138,11 +138,18 @@ class RunWriter:
             with self._writing(), as_invoking_user():
                 self._points.seal()
                 self._samples.seal()
-                notes = (*self._manifest.notes, *notes)
-                write_manifest(self.folder, replace(self._manifest, state=state, notes=notes))
+                notes = (*self.manifest.notes, *notes)
+                write_manifest(self.folder, replace(self.manifest, state=state, notes=notes))
         finally:
-            if self._lock:
-                self._lock.close()
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Leave the folder as it is, as a kill would."""
+        self._points.close()
+        self._samples.close()
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.close()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

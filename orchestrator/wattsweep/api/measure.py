@@ -24,8 +24,6 @@ from wattsweep_core.specs import CommandSpec, Output
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_core.suggestions import suggest
 
-_TIME_TO_CHECKPOINT_S = 10.0
-
 
 @dataclass(frozen=True)
 class Measured:
@@ -92,11 +90,11 @@ def run(
         )
     (spec,) = planned_workloads(plan)
     assert isinstance(spec, CommandSpec)
-    job = as_real_work(spec, plan.grace)
+    job = as_real_work(spec, output)
     answer = None
     if plan.from_run is not None:
         plan, answer = _with_recommended_setting(plan, plan.from_run, job.name, recorder)
-    resolved = _with_output(resolve_plan(plan, recorder, group_size=None, workloads=[job]), output)
+    resolved = resolve_plan(plan, recorder, group_size=None, workloads=[job])
     (grid,) = resolved.pools[0].grids.values()
     if len(grid.settings) > 1:
         raise InputError("A job runs under one setting.", "Give one value for each knob.")
@@ -106,16 +104,19 @@ def run(
     return _run_once(resolved, GridSchedule(resolved, with_default=False), recorder)
 
 
-def as_real_work(spec: CommandSpec, grace_s: float | None = None) -> CommandSpec:
-    """A job whose results count is launched once, and gets time to save them if it is ended."""
-    return replace(spec, runs_once=True, grace_s=grace_s or _TIME_TO_CHECKPOINT_S)
+def as_real_work(spec: CommandSpec, output: Output | str = Output.CAPTURE) -> CommandSpec:
+    """A job whose results count is launched only once."""
+    return replace(spec, runs_once=True, output=_output(output))
+
+
+def _output(output: Output | str) -> Output:
+    if output not in set(Output):
+        raise InputError(f"output cannot be {output!r}.", f"Choose from {', '.join(Output)}.")
+    return Output(output)
 
 
 def _with_output(resolved: ResolvedPlan, output: Output | str) -> ResolvedPlan:
-    if output not in set(Output):
-        raise InputError(f"output cannot be {output!r}.", f"Choose from {', '.join(Output)}.")
-    # An actor does not have the caller's streams.
-    mode = Output.CAPTURE if resolved.plan.engine == "ray" else Output(output)
+    mode = _output(output)
     specs = [
         replace(s, output=mode) if isinstance(s, CommandSpec) else s for s in resolved.workloads
     ]
@@ -128,11 +129,8 @@ def _run_once(resolved: ResolvedPlan, schedule: Schedule, recorder: Recorder) ->
         resolved, schedule, recorder, engine="inline", config=config, once_only=True
     ) as coordinator:
         coordinator.run()
-    exit_code = coordinator.child_exit_code
-    if exit_code is None and resolved.plan.command and recorder.is_whole:
-        exit_code = 0
     run = open_run(recorder.folder) if recorder.folder else None
-    return Measured(tuple(recorder.points), exit_code, run)
+    return Measured(tuple(recorder.points), coordinator.child_exit_code, run)
 
 
 def _with_recommended_setting(

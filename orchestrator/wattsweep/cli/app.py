@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import warnings
-from types import FrameType
 from typing import Any
 
 import typer
@@ -13,11 +12,11 @@ import typer
 from wattsweep.cli import measuring, node, predicting, results
 from wattsweep.cli.output import console, print_json
 from wattsweep.plans.plan import UnusedOptionWarning
+from wattsweep.signals import ENDING, interrupt, interruptions
 from wattsweep_core.errors import ExitCode, WattsweepError
 from wattsweep_core.version import VERSION
 
 _HELP_FLAGS = ["-h", "--help"]
-_signals_seen: list[int] = []
 
 
 def _print_version(wanted: bool) -> None:
@@ -67,12 +66,6 @@ def _report(error: WattsweepError) -> None:
         print_json({"error": {"cause": error.cause, "fix": error.fix}})
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Every signal that asks us to stop ends a run in good order, as Ctrl-C does."""
-    _signals_seen.append(number)
-    raise KeyboardInterrupt
-
-
 def _run_command() -> None:
     try:
         build_command()(prog_name="wattsweep")
@@ -80,18 +73,18 @@ def _run_command() -> None:
         _report(error)
         sys.exit(error.exit_code)
     except (KeyboardInterrupt, SystemExit):
-        if not _signals_seen:
+        if not interruptions:
             raise
-        sys.exit(128 + _signals_seen[0])
+        sys.exit(128 + interruptions[0])
     finally:
         if sys.stdout is not None:
             sys.stdout.flush()
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in ENDING:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
+            signal.signal(number, interrupt)
     warnings.simplefilter("ignore", UnusedOptionWarning)  # each is shown as a note
     try:
         _run_command()

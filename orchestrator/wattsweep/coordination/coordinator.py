@@ -9,13 +9,22 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from wattsweep.coordination.job_keeper import JobKeeper
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.coordination.schedule import Dropped, Schedule, SharingSchedule, TrialRequest
 from wattsweep.coordination.session import Session
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import GpuReleased, Note, Progress, TrialStarted
-from wattsweep_agents.messages import Finished, FinishJob, Release, Request, RunTrial, Samples
+from wattsweep_agents.messages import (
+    Finished,
+    FinishJob,
+    Noted,
+    Release,
+    Request,
+    RunTrial,
+    Samples,
+)
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_core.errors import (
     AgentLostError,
@@ -27,7 +36,7 @@ from wattsweep_core.errors import (
     WattsweepError,
     WorkloadFailedError,
 )
-from wattsweep_core.point import Status
+from wattsweep_core.point import Point, Status
 from wattsweep_core.schema import points_to_batch
 from wattsweep_core.setting import Setting
 
@@ -51,6 +60,7 @@ class GroupState:
 
 
 _FAULTS_TO_SET_ASIDE = 3
+_FAULTS_TO_LEAVE_A_JOB = 6  # with the pauses between them, about a minute
 _TRIES_AFTER_LOSS = 4  # one more than a group gets, so that another group has a go
 _TRIES_AFTER_FAILURE = 2
 _BATCHES_PER_S = 200  # from all agents together; the more agents, the larger their batches
@@ -60,7 +70,11 @@ _MOST_EVENTS_AT_ONCE = 512
 
 
 class Coordinator:
-    """With `once_only`, a job is never run a second time, nor ended because its lease ran out."""
+    """With `once_only`, no trial is tried a second time, nor ended because its lease ran out.
+
+    With a `keeper`, a fault that passes costs a trial, and one that lasts is raised. The schedule
+    is not asked again once the job is over.
+    """
 
     def __init__(
         self,
@@ -71,7 +85,10 @@ class Coordinator:
         config: MeterConfig,
         *,
         once_only: bool = False,
+        keeper: JobKeeper | None = None,
     ) -> None:
+        self._keeper = keeper
+        self._last_trials: dict[GpuGroup, RunTrial] = {}
         self.child_exit_code: int | None = None
         self._resolved, self._session, self._schedule = resolved, session, schedule
         self._recorder, self._config, self._once_only = recorder, config, once_only
@@ -90,6 +107,18 @@ class Coordinator:
         self._report()
         self._handle_events()
 
+    @property
+    def whole_job(self) -> list[Point]:
+        """For each GPU, the time and energy of a kept job that has ended."""
+        return [point for end in self._keeper.ends for point in end.points] if self._keeper else []
+
+    def see_job_out(self) -> None:
+        """Call off any trial, put the GPUs back, and wait for the kept job's end."""
+        assert self._keeper is not None
+        self._session.engine.cancel()
+        self._keeper.see_out(self._last_trials)
+        self.child_exit_code = self._keeper.exit_code
+
     def finish_job(self, group: GpuGroup, setting: Setting) -> None:
         """Let the group's command run to its end under `setting`."""
         state = self._states[group]
@@ -104,6 +133,9 @@ class Coordinator:
 
     def _handle_events(self) -> None:
         while self._session.busy:
+            if self._keeper:
+                self._keeper.tend()
+                self._keeper.require_progress()
             if not (finished := self._gather()):
                 continue
             states = [self._by_gpu[event.gpu_uuid] for event in finished]
@@ -127,6 +159,8 @@ class Coordinator:
                 finished.append(event)
             elif isinstance(event, Samples):
                 self._recorder.add_samples(event)
+            elif isinstance(event, Noted):
+                self._recorder.note(event.text)
             else:
                 self._recorder(event)
             if not self._session.busy:
@@ -141,6 +175,10 @@ class Coordinator:
     def _advance(self, state: GroupState) -> None:
         if state.awaited or state.retired:
             return
+        if self._keeper:
+            self._keeper.wait(2**state.faults_in_a_row - 1)
+            if self._keeper.jobs[state.group].is_over:
+                return
         state.request = state.request or self._schedule.ask(state.group)
         if (request := state.request) is None:
             self._idle[state] = None
@@ -148,6 +186,8 @@ class Coordinator:
             state.trial = self._new_trial(state, request)
             state.awaited = {state.group.uuids[0]}
             self._under_way += 1
+            if self._keeper:
+                self._last_trials[state.group] = state.trial
             self._recorder(
                 TrialStarted(
                     state.group.gpus, request.workload.name, request.setting, request.gpu_settings
@@ -172,6 +212,7 @@ class Coordinator:
             must_be_free=self._session.must_be_free,
             forced=self._resolved.plan.force,
             outlives_lease=self._once_only,
+            job=self._keeper.jobs[state.group] if self._keeper else None,
         )
 
     def _on_finished(self, state: GroupState, event: Finished) -> pa.RecordBatch | None:
@@ -204,6 +245,9 @@ class Coordinator:
 
     def _on_fault(self, state: GroupState, trial: RunTrial | None, error: WattsweepError) -> None:
         state.faults_in_a_row += 1
+        if self._keeper:
+            self._on_fault_beside_job(self._keeper, state, trial, error)
+            return
         if trial is None or self._once_only or isinstance(error, _FATAL_TO_A_GROUP):
             self._retire(state, error)
             return
@@ -214,6 +258,25 @@ class Coordinator:
             self._retire(state, error)
         elif is_loss:
             self._recorder(Note(f"{error.cause} The point in flight is discarded."))
+            self._ask_each(state, self._session.revival)
+
+    def _on_fault_beside_job(
+        self, keeper: JobKeeper, state: GroupState, trial: RunTrial | None, error: WattsweepError
+    ) -> None:
+        job = keeper.jobs[state.group]
+        has_begun = job.launched_s is not None
+        if (
+            state.faults_in_a_row >= _FAULTS_TO_LEAVE_A_JOB
+            or isinstance(error, GpuLostError | NoPermissionError)
+            or (has_begun and self._config.repeats)  # the one trial was the whole execution
+        ):
+            raise error
+        if trial is None:
+            keeper.wait(2**state.faults_in_a_row - 1)
+        elif has_begun:
+            self._recorder.note(f"{error.cause} The job goes on, and only this trial is lost.")
+            self._store([(state, state.unmeasured(trial, Status.FAILED, str(error)))])
+        if not job.is_over:
             self._ask_each(state, self._session.revival)
 
     def _takes_back(self, state: GroupState, *, is_loss: bool) -> bool:

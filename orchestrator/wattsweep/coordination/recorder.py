@@ -1,9 +1,11 @@
 """Where a run's results go: into its folder, if it has one, and to whoever is watching."""
 
 import platform
+import tempfile
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from importlib import metadata
@@ -17,9 +19,16 @@ from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.plans.stored import store_plan
 from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update, ignore_update
 from wattsweep_agents.messages import Samples
-from wattsweep_core.errors import InputError
+from wattsweep_core.account import as_invoking_user
+from wattsweep_core.errors import InputError, StoreError
 from wattsweep_core.point import Point, Status
-from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA, point_schema, points_from_arrow
+from wattsweep_core.schema import (
+    POINT_SCHEMA,
+    SAMPLE_SCHEMA,
+    point_schema,
+    points_from_arrow,
+    points_to_batch,
+)
 from wattsweep_core.store.manifest import Manifest, RunState
 from wattsweep_core.store.reader import Run
 from wattsweep_core.store.writer import RunWriter, check_new_run_folder
@@ -54,6 +63,10 @@ class Recorder:
         self.statuses: Counter[Status] = Counter()
         self.points: list[Point] = []  # not kept for a sweep, which may have millions
         self.is_whole = True  # no GPU was set aside, and no point failed
+        # Beside the user's job, a fault of the disk or of a watcher is only worth a warning.
+        self.outlives_faults = False
+        self._told_faults: set[object] = set()
+        self._unstored: list[pa.RecordBatch] = []
         self._kind = kind
         # Trial ids differ from all before the resumption, even from those that left only samples.
         self.trial_prefix = f"r{earlier.manifest.resumes + 1}-" if earlier else ""
@@ -64,7 +77,15 @@ class Recorder:
         if isinstance(update, Note):
             self.notes.append(update.text)
         for watcher in self.watchers:
-            watcher(update)
+            try:
+                watcher(update)
+            except Exception as error:
+                if not self.outlives_faults:
+                    raise
+                if self._is_news(id(watcher)):
+                    self.notes.append(f"on_update raised {error!r}. The job goes on.")
+                    with suppress(Exception):  # the caller may have made warnings errors
+                        warnings.warn(self.notes[-1], stacklevel=1)
 
     def note(self, text: str) -> None:
         self(Note(text))
@@ -107,8 +128,9 @@ class Recorder:
             self.note(f"Earlier samples cannot be read, and are left out; the points stay. {error}")
 
     def add_samples(self, samples: Samples) -> None:
-        if self._writer:
-            self._writer.append_samples(samples.ipc)
+        if self._writer and samples.ipc:
+            with self._storing():
+                self._writer.append_samples(samples.ipc)
         self(LiveReading(samples.gpu_uuid, samples.latest, samples.energy_counter_j))
 
     def add_trials(self, batches: Sequence[pa.RecordBatch]) -> list[Sequence[Point]]:
@@ -116,8 +138,9 @@ class Recorder:
         if not batches:
             return []
         together = pa.concat_batches(batches)
-        if self._writer:
-            self._writer.append_points(together)
+        self._unstored.append(together)
+        with self._storing():
+            self._store_points()
         points = points_from_arrow(together)
         if self._kind != "sweep":
             self.points += points
@@ -131,8 +154,54 @@ class Recorder:
 
     def finish(self, *, reached_the_end: bool) -> None:
         if self._writer:
-            complete = reached_the_end and self.is_whole
-            self._writer.finish(RunState.COMPLETE if complete else RunState.PARTIAL, self.notes)
+            state = RunState.COMPLETE if reached_the_end and self.is_whole else RunState.PARTIAL
+            try:
+                if self.outlives_faults:
+                    self._store_points()
+                self._writer.finish(state, self.notes)
+            except StoreError as error:
+                if not self.outlives_faults:
+                    raise
+                self._save_elsewhere(self._writer, state, error)
+
+    def _store_points(self) -> None:
+        if self._writer and self._unstored:
+            self._writer.append_points(pa.concat_batches(self._unstored))
+        self._unstored = []
+
+    @contextmanager
+    def _storing(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            if not self.outlives_faults:
+                raise
+            if self._is_news(StoreError):
+                self.note(
+                    f"{error.cause} The job goes on. Its points are kept in memory, and its "
+                    "samples have a gap until they can be written again."
+                )
+
+    def _is_news(self, fault: object) -> bool:
+        is_news = fault not in self._told_faults
+        self._told_faults.add(fault)
+        return is_news
+
+    def _save_elsewhere(self, failed: RunWriter, state: RunState, error: StoreError) -> None:
+        """Without its samples, which may be large. If this fails too, the run has no folder."""
+        failed.abandon()
+        self.folder = None
+        try:
+            with as_invoking_user():
+                folder = Path(tempfile.mkdtemp(prefix="wattsweep-"), failed.folder.absolute().name)
+            writer = RunWriter(folder, failed.manifest, point_schema(self.latency_columns))
+            writer.append_points(points_to_batch(self.points, self.latency_columns))
+            writer.finish(state, self.notes)
+        except (OSError, InputError, StoreError):
+            self.note(f"{error.cause} The run could not be stored anywhere else either.")
+        else:
+            self.folder = folder
+            self.note(f"{error.cause} The points are saved in {folder} instead.")
 
 
 def open_recorder(

@@ -9,6 +9,7 @@ from functools import partial
 from wattsweep.engines.engine import BACKLOG, agent_lost
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_agents.local_gpu import LocalGpu
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_core.errors import RestoreError
 from wattsweep_core.threads import in_daemon_thread
@@ -18,15 +19,23 @@ _HUNG = "is stuck in a call to the driver"
 
 
 class InlineEngine:
-    """A thread that hangs in the driver cannot be ended, so its agent is lost for good."""
+    """A thread that hangs in the driver cannot be ended, so its agent is lost for good.
 
-    def __init__(self) -> None:
+    A `patient` engine never gives an agent up, since the driver may answer again.
+    """
+
+    def __init__(self, *, patient: bool = False) -> None:
+        self._patient = patient
         self._agents: dict[str, Agent] = {}
         self._events: queue.Queue[Event] = queue.Queue(BACKLOG)
         self._unanswered: Counter[str] = Counter()
         self._lost: set[str] = set()
         self._under_way: dict[str, Sequence[str]] = {}  # leader -> its group
         self._refusals: deque[Finished] = deque()
+
+    @property
+    def local_gpus(self) -> dict[str, LocalGpu]:
+        return {uuid: agent.local_gpu for uuid, agent in self._agents.items()}
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         # Side by side, as each agent spends half a second watching its sensors.
@@ -69,7 +78,7 @@ class InlineEngine:
                 self._unanswered[uuid] = (
                     0 if agent.local_gpu.renew() else self._unanswered[uuid] + 1
                 )
-                if self._unanswered[uuid] > patience:
+                if self._unanswered[uuid] > patience and not self._patient:
                     self._lost.add(uuid)
 
     def cancel(self) -> None:

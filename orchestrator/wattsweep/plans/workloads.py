@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from wattsweep.plans.plan import Plan
 from wattsweep_core.account import invoking_account, job_environment
@@ -12,6 +13,8 @@ from wattsweep_core.suggestions import suggest
 from wattsweep_workloads.catalogue import resolve
 from wattsweep_workloads.commands import check_command
 from wattsweep_workloads.names import split_list
+
+_TIME_TO_CHECKPOINT_S = 10.0
 
 
 def command_name(argv: Sequence[str]) -> str:
@@ -34,10 +37,19 @@ def _command(plan: Plan) -> CommandSpec:
     """On a cluster, each node adds its own user, directory and base environment."""
     inherited = job_environment()
     name, env = command_name(plan.command), _named_variables(plan, inherited)
+    spec = CommandSpec(
+        name,
+        plan.command,
+        plan.workdir or "",
+        env,
+        timeout_s=plan.timeout,
+        grace_s=_TIME_TO_CHECKPOINT_S if plan.grace is None else plan.grace,
+        leave_running=plan.leave_running,
+    )
     if plan.address is not None:
-        return CommandSpec(name, plan.command, plan.workdir or "", env, timeout_s=plan.timeout)
+        return spec
     cwd = os.path.abspath(plan.workdir or ".")
-    spec = CommandSpec(name, plan.command, cwd, inherited | env, invoking_account(), plan.timeout)
+    spec = replace(spec, cwd=cwd, env=inherited | env, account=invoking_account())
     check_command(spec)
     return spec
 

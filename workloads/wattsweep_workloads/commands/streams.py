@@ -14,6 +14,7 @@ from contextlib import suppress
 from wattsweep_workloads.commands.steps import StepLines
 from wattsweep_workloads.commands.text import Tail
 from wattsweep_workloads.processes.channel import readable
+from wattsweep_workloads.processes.program import OutputPipe
 
 _CHUNK_BYTES = 1 << 16
 _CHECK_EVERY_S = 0.1
@@ -32,6 +33,7 @@ class OutputStream:
         self, tails: Sequence[Tail], steps: StepLines | None = None, copy_to_fd: int | None = None
     ) -> None:
         self._fd, self.job_fd = _open_terminal() if steps else os.pipe()
+        self.pipe = OutputPipe(self._fd, copy_to_fd)  # for the reaper, should we be killed
         self._tails = tails
         self._steps = steps
         self._copy_to_fd = copy_to_fd

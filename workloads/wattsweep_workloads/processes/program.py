@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from wattsweep_core.account import Account
 
@@ -24,9 +25,19 @@ class Program:
     scratch_file: str | None = None  # removed when the tree has ended, even if the caller is dead
 
 
+class OutputPipe(NamedTuple):
+    """Where the caller reads a program's output, and where it copies that to, if anywhere."""
+
+    from_fd: int
+    to_fd: int | None
+
+
 @dataclass(frozen=True)
 class Exit:
-    """The program's own start and end, on the monotonic clock. Its tree has ended too."""
+    """The program's own start and end, on the monotonic clock. Its tree has ended too.
+
+    After a failure the end is the tree's, since what is left may work on through its grace period.
+    """
 
     start_s: float
     end_s: float

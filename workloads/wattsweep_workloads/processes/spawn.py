@@ -20,11 +20,11 @@ class Spawned(NamedTuple):
     problem: str | None = None  # why it could not start
 
 
-def spawn(program: Program, fds: Mapping[int, int]) -> Spawned:
+def spawn(program: Program, fds: Mapping[int, int], *, may_outlive_us: bool) -> Spawned:
     """`fds` maps the program's descriptor numbers to ours."""
     read_end, write_end = os.pipe()
     if (pid := os.fork()) == 0:
-        _become(program, fds, write_end)
+        _become(program, fds, write_end, may_outlive_us)
     os.close(write_end)
     start_s, problem = time.monotonic(), None
     with open(read_end, "rb") as report:  # exec closes the other end
@@ -33,7 +33,9 @@ def spawn(program: Program, fds: Mapping[int, int]) -> Spawned:
     return Spawned(pid, start_s, problem)
 
 
-def _become(program: Program, fds: Mapping[int, int], report_fd: int) -> NoReturn:
+def _become(
+    program: Program, fds: Mapping[int, int], report_fd: int, may_outlive_us: bool
+) -> NoReturn:
     code = NOT_EXECUTABLE
     try:
         above_targets = max([2, *fds]) + 1
@@ -50,7 +52,8 @@ def _become(program: Program, fds: Mapping[int, int], report_fd: int) -> NoRetur
                     doing = f"be run as {account.name}"
                     _switch_user(account)
                     env.update(HOME=account.home, USER=account.name, LOGNAME=account.name)
-                die_with_parent()  # after the switch, which would clear it
+                if not may_outlive_us:
+                    die_with_parent()  # after the switch, which would clear it
                 doing = f"enter {program.cwd}"
                 os.chdir(program.cwd)
                 doing = "be started"

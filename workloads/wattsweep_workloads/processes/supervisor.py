@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn, Self
@@ -15,7 +15,7 @@ import psutil
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.interpreter import module_argv
 from wattsweep_workloads.processes import channel, tree
-from wattsweep_workloads.processes.program import Exit, Program
+from wattsweep_workloads.processes.program import Exit, OutputPipe, Program
 
 _REAPER = "wattsweep_workloads.processes.reaper"
 
@@ -27,7 +27,8 @@ class Supervisor:
     `close`, and when this process dies in any way. Each process gets SIGTERM, then SIGKILL after
     `grace_s`. A detached reaper process sees to that. Construction starts it, in about 0.1 s;
     a launch then takes a few milliseconds. The program has default signal handling and a session
-    of its own, so Ctrl-C reaches only the caller.
+    of its own, so Ctrl-C reaches only the caller. With `leave_running`, the death of this process
+    leaves the program to run to its own end.
 
         ours, theirs = socket.socketpair()
         with Supervisor() as supervisor:
@@ -37,11 +38,11 @@ class Supervisor:
             ended = supervisor.poll(wait_s=5)
             print("The worker", ended.reason if ended else "still runs")
 
-    Use it from one thread at a time; `process_ids` may be called from any.
+    Use it from one thread at a time; `process_ids` and `send_signal` may be called from any.
     """
 
-    def __init__(self, *, grace_s: float = 2.0) -> None:
-        self._grace_s = grace_s
+    def __init__(self, *, grace_s: float = 2.0, leave_running: bool = False) -> None:
+        self._grace_s, self._leave_running = grace_s, leave_running
         self._longest_ending_s = grace_s + tree.KILL_WAIT_S + 5.0
         self._connection: socket.socket | None = None
         self._running_pid: int | None = None
@@ -55,12 +56,18 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def launch(self, program: Program, fds: Mapping[int, int] | None = None) -> int:
+    def launch(
+        self,
+        program: Program,
+        fds: Mapping[int, int] | None = None,
+        pipes: Sequence[OutputPipe] = (),
+    ) -> int:
         """Starts the program, after ending any earlier one, and returns its process id.
 
         `fds` maps the program's descriptor numbers to the caller's, which stay open. It gets no
         others, except /dev/null for a standard stream that is left out. A program that cannot
-        be started shows in `poll`, with code 126 or 127.
+        be started shows in `poll`, with code 126 or 127. If this process dies, the reaper goes on
+        reading `pipes` for as long as the program lives.
         """
         with suppress(WorkloadFailedError):
             self.end()
@@ -70,7 +77,11 @@ class Supervisor:
             self._start_reaper()
         fds = fds or {}
         self._outcome, self._seen = None, []
-        self._send((replace(program, env=dict(program.env)), list(fds)), list(fds.values()))
+        are_copied = [pipe.to_fd is not None for pipe in pipes]
+        self._send(
+            (replace(program, env=dict(program.env)), list(fds), are_copied),
+            [*fds.values(), *(fd for pipe in pipes for fd in pipe if fd is not None)],
+        )
         pid: int = self._receive()
         self._running_pid = pid
         return pid
@@ -95,6 +106,12 @@ class Supervisor:
             if self.poll(self._longest_ending_s) is None:
                 self._lose_reaper()
 
+    def send_signal(self, number: int, *, to_group: bool) -> None:
+        """To the program itself, as `kill` sends it, or to its process group, as terminals do."""
+        if pid := self._running_pid:
+            with suppress(ProcessLookupError, PermissionError):
+                (os.killpg if to_group else os.kill)(pid, number)
+
     def process_ids(self) -> frozenset[int]:
         """The tree's live processes. This reads all of /proc, so it takes milliseconds."""
         if not self._running_pid:
@@ -105,6 +122,8 @@ class Supervisor:
 
     def close(self) -> None:
         """Ends the tree and the reaper, and waits for both. Harmless to repeat."""
+        if self._connection and self._running_pid:
+            self._send(None, [])  # end-of-file alone would pass for our death
         connection, self._connection = self._connection, None
         if connection is None:
             return
@@ -123,8 +142,9 @@ class Supervisor:
         ours.setblocking(True)  # whatever socket.setdefaulttimeout says
         theirs.setblocking(True)
         with theirs:
+            arguments = theirs.fileno(), os.getpid(), self._grace_s, self._leave_running
             started = subprocess.run(
-                [*module_argv(_REAPER), *map(str, (theirs.fileno(), os.getpid(), self._grace_s))],
+                [*module_argv(_REAPER), *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -159,9 +179,12 @@ class Supervisor:
             raise
 
     def _lose_reaper(self) -> NoReturn:
+        fate = "was ended"
+        if self._leave_running:
+            fate, self._running_pid = f"(pid {self._running_pid}) runs on unwatched", None
         self.close()
         self._outcome = WorkloadFailedError(
-            "The process that supervised the job was killed, so the job was ended.",
+            f"The process that supervised the job was killed, so the job {fate}.",
             "See whether the node ran out of memory (dmesg), and try again.",
         )
         raise self._outcome from None

@@ -95,5 +95,11 @@ class RemoteGpu:
     def begin_trial(self, setting: Setting, sharp: bool) -> bool:
         return bool(self._call("begin_trial", setting, sharp))
 
+    def apply(self, setting: Setting) -> bool:
+        return bool(self._call("apply", setting))
+
+    def acquire_again(self) -> None:
+        self._call("acquire_again")
+
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport:
         return cast("GpuReport", self._call("poll", list_processes, await_sampler))
