@@ -1,13 +1,14 @@
 """What "best" means: an objective, and the limits that a setting must keep."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Any
 
 from wattsweep_core.errors import InputError
-from wattsweep_core.latency import split_latency_column
+from wattsweep_core.latency import LatencyTarget, split_latency_column
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import parse_fraction, parse_power_w
 from wattsweep_core.suggestions import one_of, suggest
@@ -16,6 +17,7 @@ from wattsweep_core.suggestions import one_of, suggest
 _ROUNDING = 1e-9
 _QUANTITIES = [field.name for field in fields(Point) if field.type in (float | None, int | None)]
 _WORDING = {("time_s", True): "{} slowdown", ("power_w", False): "{} W per GPU"}
+_MEASURED_HOST = re.compile(r"\s*auto\s*(?:\+(.+))?", re.I | re.S)
 
 
 class Objective(StrEnum):
@@ -59,7 +61,15 @@ class Limit:
             return False
         return value <= self.ceiling(at_default) * (1 + _ROUNDING)
 
+    @property
+    def latency_target(self) -> LatencyTarget | None:
+        """The limit as --slo writes it, if it is on a latency."""
+        parts = split_latency_column(self.quantity)
+        return LatencyTarget(*parts, self.most, self.relative) if parts else None
+
     def __str__(self) -> str:
+        if target := self.latency_target:
+            return str(target)
         amount = f"{self.most * 100:g}%" if self.relative else f"{self.most:g}"
         usual = "{} more {}" if self.relative else "{} in {}"
         return _WORDING.get((self.quantity, self.relative), usual).format(amount, self.quantity)
@@ -74,6 +84,7 @@ class Goal:
     max_power_w: float | None = None  # mean power of each GPU
     host_watts: float | None = None  # the rest of the node, drawn for as long as the job runs
     other_limits: tuple[Limit, ...] = ()
+    host_is_measured: bool = False  # the host counts as measured, and `host_watts` on top of that
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "objective", Objective.parse(self.objective))
@@ -105,7 +116,7 @@ class Goal:
         if max_power_w is not None:
             given["max_power_w"] = parse_power_w(max_power_w, "--max-power")
         if host_watts is not None:
-            given["host_watts"] = parse_power_w(host_watts, "--host-watts")
+            given["host_is_measured"], given["host_watts"] = _host(host_watts, "--host-watts")
         return replace(self, **given)
 
     def allows_slowdown(self, slowdown: float) -> bool:
@@ -113,6 +124,25 @@ class Goal:
 
     def allows_power(self, gpu_power_w: float) -> bool:
         return self.max_power_w is None or gpu_power_w <= self.max_power_w + _ROUNDING
+
+    @property
+    def counts_host(self) -> bool:
+        return self.host_is_measured or bool(self.host_watts)
+
+    @property
+    def typed_host_watts(self) -> float | str | None:
+        """As --host-watts takes it."""
+        if not self.host_is_measured:
+            return self.host_watts
+        return f"auto+{self.host_watts:g}" if self.host_watts else "auto"
+
+    def counted_host_w(self, measured_w: float | None) -> float:
+        """The host's power as this goal counts it, given what its sensors read."""
+        return (self.host_watts or 0.0) + ((measured_w or 0.0) if self.host_is_measured else 0.0)
+
+    @property
+    def latency_limits(self) -> list[Limit]:
+        return [limit for limit in self.other_limits if limit.latency_target]
 
     @property
     def all_limits(self) -> list[Limit]:
@@ -131,7 +161,27 @@ class Goal:
     def __str__(self) -> str:
         within = f" within {self.limits}" if self.limits else ""
         host = f", counting {self.host_watts:g} W for the host" if self.host_watts else ""
+        if self.host_is_measured:
+            more = f" and {self.host_watts:g} W more" if self.host_watts else ""
+            host = f", counting the host as measured{more}"
         return f"least {self.objective.noun}{within}{host}"
+
+
+def parse_host_watts(value: float | str, what: str) -> float | str | None:
+    """Watts, or the text auto or auto+WATTS."""
+    is_measured, watts = _host(value, what)
+    return Goal(host_watts=watts, host_is_measured=is_measured).typed_host_watts
+
+
+def _host(value: float | str, what: str) -> tuple[bool, float | None]:
+    """Whether the host counts as measured, and the constant watts."""
+    try:
+        if match := _MEASURED_HOST.fullmatch(str(value)):
+            return True, parse_power_w(match[1], what) if match[1] else None
+        return False, parse_power_w(value, what)
+    except InputError:
+        fix = "Write watts such as 600, auto for the measured power, or auto+150 for both."
+        raise InputError(f"{what} cannot be {value!r}.", fix) from None
 
 
 def _check_amount(value: object, what: str, fix: str) -> None:

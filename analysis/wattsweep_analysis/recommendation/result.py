@@ -1,9 +1,10 @@
 """What `recommend` returns, with its saving as kWh, money and CO2 a year."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from numbers import Real
 from typing import Any
 
 from wattsweep_analysis.curves import Curve
@@ -26,14 +27,17 @@ class Assumptions:
     pue: float = 1.0  # the facility's energy over the equipment's
 
     def __post_init__(self) -> None:
-        if self.gpu_count is not None and not 1 <= self.gpu_count <= 10**9:
-            raise InputError(f"The GPU count cannot be {self.gpu_count}.", "Give 1 or more.")
+        count = self.gpu_count
+        if count is not None and not (_is_number(count) and 1 <= count <= 10**9):
+            raise InputError(f"The GPU count cannot be {count!r}.", "Give 1 or more.")
         for value, low, high, what, fix in (
             (self.busy, 0, 1, "The busy share", "Give 0% to 100%."),
             (self.price_per_kwh, 0, math.inf, "The price of a kWh", "Give 0 or more."),
             (self.co2_g_per_kwh, 0, math.inf, "The CO2 of a kWh", "Give 0 or more grams."),
             (self.pue, 1, math.inf, "The PUE", "Give 1 or more."),
         ):
+            if not _is_number(value):
+                raise InputError(f"{what} cannot be {value!r}.", "Give a number.")
             if not (low <= value <= high and math.isfinite(value)):
                 raise InputError(f"{what} cannot be {value:g}.", fix)
 
@@ -43,6 +47,10 @@ class Assumptions:
             f"{gpus} busy {self.busy:.0%} of the year, the same work, "
             f"{self.co2_g_per_kwh:g} g CO2/kWh, PUE {self.pue:g}"
         )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,12 +145,30 @@ class Recommendation:
     phases: tuple[PhaseShare, ...] = ()  # empty for a workload that does only one thing
     covers: str | None = None  # how much of a long job the answer rests on, in words
     needed_budget_s: float | None = None  # what would settle an inconclusive answer
+    fitted: bool = False  # the figures are those of a curve fitted through noisy rows
+    gpu_energy_saving: float | None = None  # of the GPUs alone, whatever the goal counts
+    node_energy_saving: float | None = None  # of the GPUs and the host; null if that is unknown
+    node_energy_saving_low: float | None = None
+    node_energy_saving_high: float | None = None
+    host_power_w: float | None = None  # as the node's saving counts it
+    default_host_power_w: float | None = None
+    host_scope: str | None = None  # what the host's sensors cover; null if it was not measured
+    break_even_host_w: float | None = None  # a host that draws more undoes the GPUs' saving
+    # By column, such as ttft_p99_s.
+    latencies_s: Mapping[str, float] = field(default_factory=dict, hash=False)
+    default_latencies_s: Mapping[str, float] = field(default_factory=dict, hash=False)
+    requests_per_s: float | None = None  # the load at which a server's answer was found
     flags: tuple[Caution, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
     def setting(self) -> Setting:
         return Setting(self.core_mhz, self.mem_mhz, self.power_limit_w)
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether it advises a change on the strength of the very trials that chose it."""
+        return self.verdict is Verdict.CHANGE and not self.confirmed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,6 +181,8 @@ class Recommendations:
     yearly: YearlySaving | None = None
     notes: tuple[str, ...] = ()
     curves: tuple[Curve, ...] = field(default=(), repr=False)  # one for each recommendation
+    mean_gpu_energy_saving: float | None = None  # this and the next: where the node's is known
+    mean_node_energy_saving: float | None = None
 
     @property
     def provenance(self) -> str:
