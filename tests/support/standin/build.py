@@ -7,28 +7,26 @@ import subprocess
 import threading
 from pathlib import Path
 
-SOURCE_DIR = Path(__file__).parent
-CACHE_DIR = SOURCE_DIR / "__pycache__"
-
 
 @functools.cache
-def _compiled():
-    sources = sorted(SOURCE_DIR.glob("*.[ch]"))
+def compiled(folder):
+    """The path of a shared library made of the folder's C files."""
+    sources = sorted(folder.glob("*.[ch]"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    library = CACHE_DIR / f"standin-{os.uname().machine}-{digest[:16]}.so"
+    library = folder / "__pycache__" / f"{folder.name}-{os.uname().machine}-{digest[:16]}.so"
     if not library.exists():
-        CACHE_DIR.mkdir(exist_ok=True)
+        library.parent.mkdir(exist_ok=True)
         draft = library.with_suffix(f".{threading.get_native_id()}")
         units = [path for path in sources if path.suffix == ".c"]
         flags = ["-O1", "-Wall", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread"]
         subprocess.run(["cc", *flags, "-o", draft, *units, "-lm", "-ldl"], check=True)
         draft.replace(library)
-    return library.read_bytes()
+    return library
 
 
 def library_bytes(missing=()):
     """The library, with the `missing` symbols renamed so that looking them up really fails."""
-    image = _compiled()
+    image = compiled(Path(__file__).parent).read_bytes()
     for symbol in missing:
         name = symbol.encode() + b"\0"
         if name not in image:

@@ -34,6 +34,7 @@ DEFAULTS = {
     "mem_lock_low": 0,
     "mem_lock_high": 0,
     "idle_w": 70,
+    "forced_power_w": 0,  # if set, it draws this whatever the load and the clocks
     "temperature_c": 45,
     "switch_s": 0.01,  # until a new clock arrives
     "fall_s": 0,  # the time constant with which power falls after load

@@ -115,7 +115,8 @@ void replan(Gpu *g) {
             if (j->running) j->rate = 1 / unit_time_s(g, j->memory_share, g->core_mhz, g->mem_mhz) / running;
     }
     g->capped = g->core_mhz < core;
-    draw(g, running ? load_power_w(g, &mix, g->core_mhz, g->mem_mhz) : idle_power_w(g, g->core_mhz));
+    if (g->forced_power_w) draw(g, g->forced_power_w);
+    else draw(g, running ? load_power_w(g, &mix, g->core_mhz, g->mem_mhz) : idle_power_w(g, g->core_mhz));
     g->power_w = power_at(g, g->now_s);
 }
 
