@@ -54,7 +54,7 @@ def unpacked_package(name):
     try:
         with _one_at_a_time("apt"):
             if not path.exists():
-                _run("apt-get", "update", "-qq")
+                _update_package_lists()
                 with tempfile.TemporaryDirectory(dir=TOOLS_DIR) as folder:
                     _run("apt-get", "download", "-qq", name, cwd=folder)
                     _run("dpkg-deb", "--extract", *Path(folder).glob("*.deb"), "files", cwd=folder)
@@ -99,7 +99,7 @@ def _unpack_from_apt(name):
     with _one_at_a_time("apt"):
         if not path.exists():
             if os.geteuid() == 0:
-                _run("apt-get", "update", "-qq")
+                _update_package_lists()
             packages = _UNPACKED_FROM_APT[name]
             offered = _run("apt-cache", "pkgnames", packages[0]).split()
             package = packages[0] if packages[0] in offered else packages[-1]
@@ -116,8 +116,13 @@ def _install_with_apt(package):
     if os.geteuid() != 0:
         raise _CannotFetchError(f"`apt-get install {package}` needs root")
     with _one_at_a_time("apt"):
-        _run("apt-get", "update", "-qq")
+        _update_package_lists()
         _run("apt-get", "install", "-qq", "--yes", "--no-install-recommends", package)
+
+
+@functools.cache
+def _update_package_lists():
+    _run("apt-get", "update", "-qq")
 
 
 @contextmanager
