@@ -14,7 +14,7 @@ from typing import Any, TypedDict
 from wattsweep.plans import options as parse
 from wattsweep.plans.options import Option, Section
 from wattsweep_agents.meter.presets import PRESETS, MeterConfig
-from wattsweep_analysis.goal import Goal, Limit, Objective
+from wattsweep_analysis.goal import Goal, Limit, Objective, parse_host_watts
 from wattsweep_core.errors import InputError
 from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.quantities import parse_duration_s, parse_fraction, parse_power_w
@@ -119,11 +119,12 @@ class Plan:
     max_power: float | None = GOAL.option(
         parse_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
     )
-    host_watts: float | None = GOAL.option(
-        parse_power_w,
+    host_watts: float | str | None = GOAL.option(
+        parse_host_watts,
         "WATTS",
         "Also count this much power for the rest of the node (CPUs, memory, fans), for as long "
-        "as the job runs.",
+        "as the job runs. auto counts it as measured at each setting, and auto+150 adds 150 W "
+        "for what the sensors miss.",
     )
     slo: tuple[str, ...] = GOAL.option(
         parse.latency_targets,
@@ -306,9 +307,10 @@ class Plan:
 
     @property
     def meter_config(self) -> MeterConfig:
-        preset = PRESETS[self.preset]
-        max_time_s = self.max_time or preset.max_time_s
-        return replace(preset, precision=self.precision, max_time_s=max_time_s)
+        config = replace(PRESETS[self.preset], precision=self.precision)
+        if self.max_time is None:
+            return config
+        return replace(config, max_time_s=self.max_time, steps_if_noisy=0)
 
     @property
     def goal(self) -> Goal:
@@ -317,6 +319,7 @@ class Plan:
     def goal_over(self, base: Goal) -> Goal:
         """`base`, with each part that this plan gives in place of its own."""
         parts = {name: getattr(self, key) for key, name in GOAL_FIELDS.items()}
+        base = base.with_typed(host_watts=parts.pop("typed_host_watts"))
         if self.slo:
             parts["other_limits"] = tuple(
                 Limit(target.column, target.most, target.relative) for target in self.targets
@@ -335,7 +338,7 @@ GOAL_FIELDS = {
     "objective": "objective",
     "max_slowdown": "max_slowdown",
     "max_power": "max_power_w",
-    "host_watts": "host_watts",
+    "host_watts": "typed_host_watts",
 }
 
 
