@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from wattsweep_agents.meter.intervals import (
 )
 from wattsweep_agents.sampling.probe import USUAL_PERIOD_S, SensorProfile
 from wattsweep_agents.sampling.trace import Floats, Trace
+from wattsweep_core.errors import WorkloadFailedError
+from wattsweep_core.setting import Setting
 
 
 class StopReason(StrEnum):
@@ -97,6 +99,17 @@ class Measurement:
         return max(map(abs, trends))
 
 
+class Pause(NamedTuple):
+    """Time between two steps of a job that was not spent stepping."""
+
+    name: str | None  # as the job marked it
+    spans_s: Sequence[tuple[float, float]]
+    step_s: float  # the part of the spans that was an ordinary step
+    margin_s: float  # how far off that may be
+    first_step: float
+    setting: Setting | None  # None if it changed meanwhile
+
+
 @dataclass(frozen=True)
 class TrialMeasurement:
     """The measurements of a trial, in the order of its GPUs."""
@@ -105,6 +118,9 @@ class TrialMeasurement:
     stop_reason: StopReason
     per: str
     drifting: bool = False
+    failure: WorkloadFailedError | None = None  # of the command, whose figures these still are
+    first_step: float | None = None
+    pauses: Sequence[Pause] = ()
 
 
 class MeterInput(Protocol):
@@ -118,6 +134,12 @@ class MeterInput(Protocol):
 
     def traces(self) -> Sequence[Trace]:
         """All that each GPU has shown in this trial, up to now."""
+
+    def switch(self, setting: Setting) -> None:
+        """Give the job's GPUs another setting, and go on with the same trial."""
+
+    def outline(self, start_s: float, end_s: float) -> None:
+        """Keep no more of the traces between these times than their totals and means need."""
 
     def wait_for_clocks(self, timeout_s: float) -> None:
         """Until each GPU is seen to have its setting. One known to be slow gets longer."""

@@ -15,6 +15,7 @@ class MeterConfig:
     temperature_timeout_s: float = 0.0  # how long to wait for a steady temperature
     sharp_ticks: bool = False  # costs more CPU, and lets four ticks be enough
     min_load_s: float = 3.0  # of a kernel before its first restart, or of a command's executions
+    steps_if_noisy: int = 16  # of a job, for the sake of which `max_time_s` may be passed
     # For commands, which are measured an execution at a time:
     min_executions: int = 3
     repeats: int | None = None  # exactly this many, and no warm-up
@@ -34,6 +35,7 @@ PRESETS = {
         min_window_s=0.4,
         min_phases=1,
         sharp_ticks=True,
+        steps_if_noisy=0,
         min_executions=2,
         min_load_s=0.0,
     ),

@@ -39,7 +39,10 @@ class Segment:
 class Windower:
     """One GPU's trace beside the job's events, which are rows of (time, work done)."""
 
-    def __init__(self, trace: Trace, profile: SensorProfile, events: Floats) -> None:
+    def __init__(
+        self, trace: Trace, profile: SensorProfile, events: Floats, *, cuts_at_events: bool = False
+    ) -> None:
+        self._cuts_at_events = cuts_at_events
         self._trace = trace
         self._profile = profile
         self._event_times_s, self._done = events[:, 0], events[:, 1]
@@ -55,6 +58,8 @@ class Windower:
             start_s = max(start_s, segment.loaded_s + self._profile.power_lag_s)
         ticks_s = _between(self._curve.times_s, start_s, segment.end_s)
         events_s = _between(self._event_times_s, segment.loaded_s, segment.end_s)
+        if self._cuts_at_events and len(all_s := self._curve.times_s):
+            return _between(events_s, max(segment.start_s, all_s[0]), all_s[-1])
         if len(ticks_s) < 2 or len(events_s) < 2:
             return ticks_s[:0]
         event_gap_s = (events_s[-1] - events_s[0]) / (len(events_s) - 1)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from wattsweep.plans.fleet import GpuGroup
+from wattsweep_core.phases import Watch
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import WorkloadSpec
@@ -18,6 +19,8 @@ class TrialRequest(NamedTuple):
     phase: Phase = Phase.GRID
     # Where the GPUs of the job are to differ: one for each, in the group's order.
     gpu_settings: tuple[Setting, ...] = ()
+    watch: Watch | None = None
+    search_round: int | None = None
 
 
 class Dropped(NamedTuple):
