@@ -77,6 +77,9 @@ class KeptJob:
         """Nothing: its owner passes the output on, so that no fault of an agent's drops any."""
         return ""
 
+    def note_gpu_use(self, *, is_idle: bool) -> None:
+        self._command.note_gpu_use(is_idle=is_idle)
+
     def process_ids(self) -> frozenset[int]:
         return self._command.process_ids()
 

@@ -17,6 +17,7 @@ from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob
 from wattsweep_core.specs import ServerSpec, WorkloadSpec
 from wattsweep_core.work import Work
+from wattsweep_workloads.commands import Command
 
 
 class RunningWorkload:
@@ -114,7 +115,14 @@ class RunningWorkload:
         self._in_steps = self._running or self._in_steps
         return self._running or self._kept is not None
 
+    def observe(self, listings: Sequence[Processes], now_s: float) -> None:
+        self.idle_gpus.observe(listings, now_s)
+        if isinstance(self._job, Command | KeptJob):
+            self._job.note_gpu_use(is_idle=not any(own.is_loaded or own.busy for own in listings))
+
     def take_notes(self) -> list[str]:
+        if isinstance(self._job, Command):  # those of a kept job are taken by its owner
+            self._notes += self._job.take_notes()
         notes, self._notes = self._notes, []
         return notes
 

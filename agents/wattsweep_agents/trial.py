@@ -170,7 +170,7 @@ class TrialMonitor:
             gpu.had_tenant |= bool(tenants)
         self._report_gaps()
         if not last:
-            self._workload.idle_gpus.observe(listings, self.now_s())
+            self._workload.observe(listings, self.now_s())
             self._keep_settings()
         if self._trial and (last or self.now_s() - self._sent_s >= self._trial.send_every_s):
             self._send_samples(self._trial, last)

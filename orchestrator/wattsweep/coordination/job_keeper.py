@@ -82,6 +82,8 @@ class JobKeeper:
         for group, command in self._commands.items():
             if text := command.take_output():
                 self._recorder(Printed(text))
+            for text in command.take_notes():
+                self._recorder.note(text)
             self._meters[group].bound_memory()
         if time.monotonic() >= self._kill_at_s:
             self._kill_at_s = math.inf

@@ -4,12 +4,16 @@ import math
 import os
 import re
 import shlex
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
 from wattsweep_core.errors import InputError, WorkloadFailedError, WorkloadSkippedError
 from wattsweep_core.jobs import Execution, PhaseMark, ProgressEvent
 from wattsweep_core.specs import CommandSpec, Output
+from wattsweep_workloads.commands.bar_steps import BarSteps
+from wattsweep_workloads.commands.bars import BarLines
+from wattsweep_workloads.commands.other_nodes import OtherNodes
 from wattsweep_workloads.commands.steps import (
     ProgressLog,
     StepFile,
@@ -17,7 +21,7 @@ from wattsweep_workloads.commands.steps import (
     compile_step_pattern,
 )
 from wattsweep_workloads.commands.streams import OutputStream
-from wattsweep_workloads.commands.text import Tail, last_lines
+from wattsweep_workloads.commands.text import LineReader, Tail, last_lines
 from wattsweep_workloads.processes import Exit, Program, Supervisor
 from wattsweep_workloads.processes.program import find_program
 from wattsweep_workloads.step import STEP_FILE_VARIABLE
@@ -26,13 +30,15 @@ _STDIN, _STDOUT, _STDERR = range(3)
 _MOST_CAPTURED = 1 << 20  # characters between two calls of take_output
 _MOST_IN_ERRORS = 4000
 _LINES_IN_ERRORS = 20
+_MOST_NOTES = 16
 
 
 class Command:
     """A `CommandJob`. Its process tree ends with it: see `Supervisor`.
 
-    A step pattern takes the place of `counts_steps`, so that no step is counted twice. `launch`
-    ends an execution that is still running, and works after `close` too.
+    `counts_steps` listens for step() and for a progress bar. A step pattern takes its place, so
+    that no step is counted twice. `launch` ends an execution that is still running, and works
+    after `close` too.
     """
 
     def __init__(self, spec: CommandSpec, gpu_uuids: Sequence[str]) -> None:
@@ -48,6 +54,10 @@ class Command:
         self._last_output = Tail(_MOST_IN_ERRORS)
         self._streams: list[OutputStream] = []
         self._step_file: StepFile | None = None
+        self._bars: BarSteps | None = None
+        self._notes: deque[str] = deque(maxlen=_MOST_NOTES)
+        self._told: deque[str] = deque(maxlen=_MOST_NOTES)
+        self._other_nodes = OtherNodes(spec.argv, spec.env)
         self._is_running = False
         self._outcome: Execution | WorkloadFailedError | None = None
         self._supervisor = Supervisor(grace_s=spec.grace_s, leave_running=spec.leave_running)
@@ -65,7 +75,8 @@ class Command:
         self._last_output.take()
         spec, env, scratch_file = self._spec, dict(self._env), None
         if spec.counts_steps and not self._pattern:
-            self._step_file = StepFile(self._progress)
+            self._bars = BarSteps(self._progress, self._note)
+            self._step_file = StepFile(self._progress, self._bars)
             self._give_to_account(self._step_file.fd)
             env[STEP_FILE_VARIABLE] = scratch_file = self._step_file.path
         program = Program(spec.argv, env, spec.cwd, spec.account, spec.timeout_s, scratch_file)
@@ -80,6 +91,7 @@ class Command:
     def poll(self) -> Execution | None:
         """Gives the same answer from the end of an execution until the next launch."""
         if self._is_running:
+            self._other_nodes.look(self.process_ids)
             try:
                 if ended := self._supervisor.poll():
                     self._release()
@@ -109,6 +121,16 @@ class Command:
     def take_output(self) -> str:
         return self._captured.take()
 
+    def take_notes(self) -> list[str]:
+        """What the user should know of this job. Each is given once."""
+        notes = [self._notes.popleft() for _ in range(len(self._notes))]
+        return [*self._other_nodes.take_warnings(), *notes]
+
+    def note_gpu_use(self, *, is_idle: bool) -> None:
+        """A bar that advances while the GPUs are idle is not taken for the job's steps."""
+        if bars := self._bars:
+            bars.gpu_is_idle = is_idle
+
     def process_ids(self) -> frozenset[int]:
         return self._supervisor.process_ids()
 
@@ -119,6 +141,11 @@ class Command:
         self._supervisor.close()
         self._release()
 
+    def _note(self, text: str) -> None:
+        if text not in self._told:
+            self._told.append(text)
+            self._notes.append(text)
+
     def _open_streams(self) -> dict[int, int]:
         """The job's standard streams, as our descriptors."""
         if self._spec.output is Output.CAPTURE:
@@ -128,7 +155,7 @@ class Command:
         stdout = _STDOUT if self._spec.output is Output.INHERIT else _STDERR
         wanted = {_STDIN: _STDIN, _STDOUT: stdout, _STDERR: _STDERR}
         fds = {job_fd: our_fd for job_fd, our_fd in wanted.items() if _is_inherited(our_fd)}
-        if self._pattern:
+        if self._pattern or self._bars:
             fds |= {job_fd: self._add_stream(fds.get(job_fd)) for job_fd in (_STDOUT, _STDERR)}
         return fds
 
@@ -136,8 +163,14 @@ class Command:
         tails = [self._last_output]
         if self._spec.output is Output.CAPTURE:
             tails.append(self._captured)
-        steps = StepLines(self._pattern, self._progress) if self._pattern else None
-        stream = OutputStream(tails, steps, copy_to_fd)
+        steps: LineReader | None = None
+        if self._pattern:
+            steps = StepLines(self._pattern, self._progress)
+        elif self._bars:
+            steps = BarLines(self._bars.take)
+        # tqdm flushes each bar itself, so the job can keep the kind of stream that it would have.
+        as_terminal = bool(self._pattern) or (copy_to_fd is not None and os.isatty(copy_to_fd))
+        stream = OutputStream(tails, steps, copy_to_fd, as_terminal=as_terminal)
         self._streams.append(stream)
         self._give_to_account(stream.job_fd)  # or it could not open /dev/stdout
         return stream.job_fd
@@ -154,6 +187,9 @@ class Command:
         step_file, self._step_file = self._step_file, None
         if step_file:
             step_file.close()
+        bars, self._bars = self._bars, None
+        if bars:
+            bars.close()
 
     def _judge(self, ended: Exit) -> Execution | WorkloadFailedError:
         if ended.code == 0:

@@ -11,8 +11,7 @@ import tty
 from collections.abc import Sequence
 from contextlib import suppress
 
-from wattsweep_workloads.commands.steps import StepLines
-from wattsweep_workloads.commands.text import Tail
+from wattsweep_workloads.commands.text import LineReader, Tail
 from wattsweep_workloads.processes.channel import readable
 from wattsweep_workloads.processes.program import OutputPipe
 
@@ -25,14 +24,19 @@ _FALLBACK_COLUMNS_AND_ROWS = (200, 50)  # progress bars cut their text to the wi
 class OutputStream:
     """Reads in a thread, so that the job never waits for wattsweep.
 
-    Give `job_fd` to the job, then close it. With `steps` it is a terminal, because programs
+    Give `job_fd` to the job, then close it. `as_terminal` matters because programs
     hold back their lines for kilobytes when they print to anything else.
     """
 
     def __init__(
-        self, tails: Sequence[Tail], steps: StepLines | None = None, copy_to_fd: int | None = None
+        self,
+        tails: Sequence[Tail],
+        steps: LineReader | None = None,
+        copy_to_fd: int | None = None,
+        *,
+        as_terminal: bool = False,
     ) -> None:
-        self._fd, self.job_fd = _open_terminal() if steps else os.pipe()
+        self._fd, self.job_fd = _open_terminal() if as_terminal else os.pipe()
         self.pipe = OutputPipe(self._fd, copy_to_fd)  # for the reaper, should we be killed
         self._tails = tails
         self._steps = steps
