@@ -10,6 +10,7 @@ from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.phases import Watch
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.reading import Reading
 from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA
@@ -53,6 +54,8 @@ class RunTrial:
     must_be_free: bool = False  # change nothing if someone else is using a GPU
     forced: bool = False  # keep the point even if someone else was
     outlives_lease: bool = False  # a lost lease is taken again, and the trial goes on
+    watch: Watch | None = None
+    search_round: int | None = None
     job: KeptJob | None = None  # the workload itself, if the agent is in the coordinator's process
 
     def blank_point(self, gpu: GpuInfo) -> Point:
@@ -70,6 +73,7 @@ class RunTrial:
             power_limit_w=setting.power_limit_w,
             is_default=self.is_default,
             phase=self.phase,
+            search_round=self.search_round,
             started_at=self.started_at,
             power_scope=gpu.power_scope,
         )

@@ -7,10 +7,14 @@ from wattsweep_agents.backends.backend import OpenGpu
 from wattsweep_agents.idle_gpus import IdleGpus
 from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.local_gpu import GpuHandle
+from wattsweep_agents.messages import RunTrial
 from wattsweep_agents.meter.executions import ExecutionMeter, StepsAppearedError
 from wattsweep_agents.meter.measurement import MeterInput, StopReason, TrialMeasurement
-from wattsweep_agents.meter.presets import MeterConfig
-from wattsweep_agents.meter.steady import JobEndedError, SteadyMeter
+from wattsweep_agents.meter.pauses import PauseRows
+from wattsweep_agents.meter.steady import SteadyMeter
+from wattsweep_agents.meter.steps import JobEndedError, StepMeter
+from wattsweep_agents.meter.timeline import JobTimeline
+from wattsweep_agents.phase_follower import FollowedJob
 from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
 from wattsweep_core.clock import Clock
 from wattsweep_core.errors import WorkloadFailedError
@@ -57,6 +61,8 @@ class RunningWorkload:
         self._command = self._job if isinstance(self._job, CommandJob) else None
         self._in_steps: bool | None = None  # unknown until the command has first run
         self._running = self._has_stepped = False
+        self._timeline: JobTimeline | None = None  # of the present launch
+        self.pause_rows = PauseRows()
         self._usual_s: float | None = None  # the longest that an execution has taken
 
     @property
@@ -67,15 +73,15 @@ class RunningWorkload:
     def can_be_measured_again(self) -> bool:
         return self._running or not (self._kept or getattr(self.spec, "runs_once", False))
 
-    def measure(
-        self, monitor: MeterInput, config: MeterConfig, rng: random.Random
-    ) -> TrialMeasurement:
-        command = self._command
+    def measure(self, monitor: MeterInput, trial: RunTrial, rng: random.Random) -> TrialMeasurement:
+        command, config = self._command, trial.config
         if command is None:
             per = self.spec.metric if isinstance(self.spec, ServerSpec) else "iteration"
             return SteadyMeter(monitor, self._job, config, rng, per).measure()
         if self._in_steps:
-            return self._measure_steps(command, monitor, config, rng)
+            return self._measure_steps(command, monitor, trial)
+        if config.repeats and trial.watch and trial.watch.phases:
+            command = FollowedJob(command, trial.watch.phases, monitor)
         first_ever, self._in_steps = self._in_steps is None, False
         try:
             meter = ExecutionMeter(monitor, command, config, rng)
@@ -84,10 +90,9 @@ class RunningWorkload:
                 self._usual_s = max(self._usual_s or 0.0, time.value)
         except StepsAppearedError:
             self._running = self._has_stepped = True
+            self._timeline = None
             try:
-                outcome = self._steps_of_this_launch(
-                    command, monitor, config, rng, starting_up=True
-                )
+                outcome = self._steps_of_this_launch(command, monitor, trial)
                 self._in_steps = True
             except JobEndedError:
                 # Too short for even one point, so whole executions serve better.
@@ -157,19 +162,19 @@ class RunningWorkload:
             self._notes.append(f"The job ended {when}, so it is started again from its beginning.")
 
     def _measure_steps(
-        self, command: CommandJob, monitor: MeterInput, config: MeterConfig, rng: random.Random
+        self, command: CommandJob, monitor: MeterInput, trial: RunTrial
     ) -> TrialMeasurement:
         """A command that has ended is launched again."""
         if self._running:
             try:
-                return self._steps_of_this_launch(command, monitor, config, rng, starting_up=False)
+                return self._steps_of_this_launch(command, monitor, trial)
             except JobEndedError:
                 pass
         self._note_restart("before the last setting had been measured")
         command.launch()
-        self._running = True
+        self._running, self._timeline = True, None
         try:
-            return self._steps_of_this_launch(command, monitor, config, rng, starting_up=True)
+            return self._steps_of_this_launch(command, monitor, trial)
         except JobEndedError:
             raise WorkloadFailedError(
                 f"{self.spec.name} ended before enough of its steps had been measured.",
@@ -177,17 +182,11 @@ class RunningWorkload:
             ) from None
 
     def _steps_of_this_launch(
-        self,
-        command: CommandJob,
-        monitor: MeterInput,
-        config: MeterConfig,
-        rng: random.Random,
-        *,
-        starting_up: bool,
+        self, command: CommandJob, monitor: MeterInput, trial: RunTrial
     ) -> TrialMeasurement:
-        self._running = False
-        outcome = SteadyMeter(monitor, command, config, rng, "step").measure(
-            starting_up=starting_up
-        )
+        self._running, self._timeline = False, self._timeline or JobTimeline(command)
+        setting = next(iter(trial.settings.values()))
+        meter = StepMeter(monitor, command, self._timeline, trial.config, setting, trial.watch)
+        outcome = meter.measure()
         self._running = outcome.stop_reason is not StopReason.JOB_ENDED
         return outcome

@@ -9,6 +9,7 @@ from dataclasses import replace
 from wattsweep_agents.held_setting import HeldSetting
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
 from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial, Samples, to_ipc
+from wattsweep_agents.meter.measurement import Pause
 from wattsweep_agents.meter.points import (
     DefaultClocks,
     flagged,
@@ -79,6 +80,8 @@ class TrialMonitor:
         self.profiles = [gpu.profile for gpu in self._gpus]
         self._workload, self._emit, self._cancel, self._trial = workload, emit, cancel, trial
         self._real_time = isinstance(self._clock, RealClock)
+        self._pauses: list[Pause] = []
+        self._has_switched = False
         self._gaps_s: list[float] = []  # between samples, and not told yet
         self._origin_s = self._round_due_s = self._sent_s = self.now_s()
 
@@ -94,6 +97,7 @@ class TrialMonitor:
 
     def switch(self, setting: Setting) -> None:
         """Change the job's GPUs within the trial, and keep its samples. It does not wait."""
+        self._has_switched = True
         for gpu in self._gpus:
             gpu.wanted = setting
             gpu.setting.switch(self._setting_of(gpu))
@@ -108,7 +112,10 @@ class TrialMonitor:
             gpu.kept = [trace.outlined(start_s, end_s)]
 
     def measure(self, defaults: DefaultClocks) -> list[Point]:
-        """A point for each GPU. One that may have run at other clocks is measured once more."""
+        """A point for each GPU, and then the rows of the job's pauses.
+
+        A point that may have run at other clocks is measured once more.
+        """
         assert self._trial is not None
         rng = random.Random(self._trial.seed)
         points = self._measure_once(self._trial, defaults, rng)
@@ -120,7 +127,11 @@ class TrialMonitor:
         is_short = (points[0].window_s or 0.0) < _LONGEST_REPEATED_S
         if is_doubtful and is_short and not self.failure and self._workload.can_be_measured_again:
             points = self._measure_once(self._trial, defaults, rng)
-        return [defaults.judged(point) for point in points]
+        points = [defaults.judged(point) for point in points]
+        if points[0].per == "step":
+            rows = self._workload.pause_rows
+            points += rows.of_trial(self._pauses, points, self.traces(), self.profiles)
+        return points
 
     def now_s(self) -> float:
         return self._clock.now_s()
@@ -178,8 +189,9 @@ class TrialMonitor:
     def _measure_once(
         self, trial: RunTrial, defaults: DefaultClocks, rng: random.Random
     ) -> list[Point]:
-        measured = self._workload.measure(self, trial.config, rng)
+        measured = self._workload.measure(self, trial, rng)
         gpu_time_s, self.failure = self.now_s() - self._origin_s, measured.failure
+        self._pauses += measured.pauses
         self.poll(last=True)  # discards the point if the lease ran out under it
         points = []
         for gpu, trace, measurement in zip(
@@ -209,7 +221,8 @@ class TrialMonitor:
             point = flagged(point, Flag.NOT_APPLIED)
         if gpu.had_gap:
             point = flagged(point, Flag.SENSOR_GAP)
-        if gpu.was_left_out or gpu.setting.has_lapsed:
+        had_several = self._has_switched and point.per == "execution"
+        if gpu.was_left_out or gpu.setting.has_lapsed or had_several:
             point = without_clock_flags(point)
         if self._is_idle(gpu):
             point = flagged(point, Flag.UNUSED)

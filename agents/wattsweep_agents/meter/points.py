@@ -68,6 +68,7 @@ def measured_point(
         temperature_c=conditions.temperature_c,
         flags=tuple(flag for flag in Flag if flag in flags),
         per=outcome.per,
+        first_step=outcome.first_step,
         stop_reason=outcome.stop_reason.value,
         counter_power_w=figures.get("power_w") if measurement.from_counter else None,
         integrated_power_w=integrated.value if integrated else None,

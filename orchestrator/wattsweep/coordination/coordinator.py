@@ -207,6 +207,8 @@ class Coordinator:
             seed=zlib.crc32(f"{self._resolved.seed} {trial_id}".encode()),
             is_default=request.is_default,
             phase=request.phase,
+            watch=request.watch,
+            search_round=request.search_round,
             started_at=datetime.now(UTC),
             send_every_s=max(0.5, len(self._resolved.gpu_specs) / _BATCHES_PER_S),
             must_be_free=self._session.must_be_free,
