@@ -9,11 +9,12 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from typing import Protocol
 
 from wattsweep_core.errors import InputError
 from wattsweep_core.jobs import PhaseMark, ProgressEvent
 from wattsweep_core.text import printable
-from wattsweep_workloads.commands.text import LINE_END, without_escapes
+from wattsweep_workloads.commands.text import LineReader, without_escapes
 from wattsweep_workloads.step import LONGEST_PHASE_NAME
 
 _MOST_EVENTS = 100_000  # if nobody takes them; counts are cumulative, so no work is lost
@@ -73,11 +74,20 @@ _CHUNK_BYTES = 1 << 20
 _LONGEST_LINE_BYTES = 256
 
 
+class OtherSource(Protocol):
+    """Adds to the same progress until the job reports for itself."""
+
+    def yields_to_step_call(self) -> bool: ...
+
+    def leave_phases_to_the_job(self) -> None: ...
+
+
 class StepFile:
-    def __init__(self, progress: ProgressLog) -> None:
+    def __init__(self, progress: ProgressLog, other: OtherSource | None = None) -> None:
         folder = _IN_MEMORY_FOLDER if os.access(_IN_MEMORY_FOLDER, os.W_OK) else None
         self.fd, self.path = tempfile.mkstemp(prefix="wattsweep-steps-", dir=folder)
         self._progress = progress
+        self._other = other
         self._created_s = time.monotonic()
         self._unfinished = b""
         self._read_bytes = 0
@@ -122,7 +132,8 @@ class StepFile:
                 if self._stepping_pid:
                     self._end(phase, time_s)
             self._stepping_pid = pid
-        self._progress.add(count, time_s)
+        if self._other is None or self._other.yields_to_step_call():
+            self._progress.add(count, time_s)
 
     def _take_phase(self, line: bytes, now_s: float) -> None:
         edge, _, rest = line.partition(b" ")
@@ -132,6 +143,8 @@ class StepFile:
             time_s = self._believed(float(stamp), now_s)
         phase = (name, pid.strip())
         if name and edge == b"begin":
+            if self._other is not None:
+                self._other.leave_phases_to_the_job()
             self._open_phases.append(phase)
             self._progress.mark(name, time_s)
         elif phase in self._open_phases:
@@ -157,9 +170,6 @@ class StepFile:
             self._freed_bytes += _CHUNK_BYTES
 
 
-_LONGEST_LINE = 16_384  # characters; the rest of a line is not searched
-
-
 def compile_step_pattern(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
@@ -170,27 +180,24 @@ def compile_step_pattern(pattern: str) -> re.Pattern[str]:
         ) from None
 
 
-class StepLines:
-    """Follows one stream."""
-
+class StepLines(LineReader):
     def __init__(self, pattern: re.Pattern[str], progress: ProgressLog) -> None:
+        super().__init__()
         self._pattern = pattern
         self._progress = progress
-        self._line = ""
-        self._line_s = 0.0
+        self._done: float | None = None
 
-    def feed(self, text: str, time_s: float) -> None:
-        for index, piece in enumerate(LINE_END.split(text)):
-            if index:
-                self.end_line()
-            # A progress bar ends a line only when it draws the next, so time it by its text.
-            if piece:
-                self._line = (self._line + piece)[:_LONGEST_LINE]
-                self._line_s = time_s
-
-    def end_line(self) -> None:
-        line, self._line = without_escapes(self._line), ""
+    def _take_line(self, line: str, time_s: float) -> None:
+        line = without_escapes(line)
         if line and (match := self._pattern.search(line)):
-            count = match.groupdict().get("count") or "1"
             with suppress(ValueError):
-                self._progress.add(float(count.replace(",", "")), self._line_s)
+                self._progress.add(self._count(match.groupdict()), time_s)
+
+    def _count(self, groups: dict[str, str | None]) -> float:
+        if groups.get("count") or not (text := groups.get("done")):
+            return float((groups.get("count") or "1").replace(",", ""))
+        done = float(text.replace(",", ""))
+        before, self._done = self._done, done
+        if before is None:
+            return 0.0  # a resumed job did that work earlier
+        return done - before if done >= before else done

@@ -1,17 +1,44 @@
-"""Keeps the end of what a job prints."""
+"""What a job prints: its lines as they come, and its end."""
 
 import re
 import threading
+from abc import ABC, abstractmethod
 
 from wattsweep_core.text import printable
 
-LINE_END = re.compile(r"[\r\n]")
+_LONGEST_LINE = 16_384  # characters; the rest of a line is not read
+_LINE_END = re.compile(r"[\r\n]")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()].)")
 
 
 def without_escapes(line: str) -> str:
     """Without the codes for colours and cursor moves."""
     return _ESCAPE.sub("", line)
+
+
+class LineReader(ABC):
+    """Follows one stream, however its text is cut. A carriage return ends a line too."""
+
+    def __init__(self) -> None:
+        self._line = ""
+        self._line_s = 0.0
+
+    def feed(self, text: str, time_s: float) -> None:
+        for index, piece in enumerate(_LINE_END.split(text)):
+            if index:
+                self.end_line()
+            # A progress bar ends a line only when it draws the next, so time it by its text.
+            if piece:
+                self._line = (self._line + piece)[:_LONGEST_LINE]
+                self._line_s = time_s
+
+    def end_line(self) -> None:
+        line, self._line = self._line, ""
+        if line:
+            self._take_line(line, self._line_s)
+
+    @abstractmethod
+    def _take_line(self, line: str, time_s: float) -> None: ...
 
 
 class Tail:
