@@ -12,6 +12,9 @@ installed, copy it next to the job as wattsweep.py:
     with wattsweep.phase("eval"):
         evaluate()
 
+With Hugging Face's Trainer or with Lightning, pass `callbacks=[wattsweep.trainer_callback()]` or
+`callbacks=[wattsweep.lightning_callback()]` instead.
+
 The protocol: if the environment variable WATTSWEEP_STEP_FILE is set, append the line
 "COUNT [SECONDS]" to the file that it names, in one write. COUNT is the work done since the last
 line. SECONDS is the time on CLOCK_MONOTONIC; without it, the line is timed when it is read.
@@ -21,7 +24,9 @@ writer's process id after SECONDS.
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import importlib
 import os
 import sys
 import time
@@ -88,6 +93,153 @@ class _Phase(contextlib.ContextDecorator):
         if self._was_heard:
             with contextlib.suppress(Exception):
                 _append(_phase_line("end", self._name, time.monotonic()))
+
+
+def trainer_callback() -> Any:
+    """For Hugging Face: `Trainer(..., callbacks=[wattsweep.trainer_callback()])`.
+
+    It reports each optimiser step, and marks the phases "eval" and "checkpoint".
+    """
+    base = importlib.import_module("transformers").TrainerCallback
+    return type("WattsweepCallback", (_TrainerHooks, base), {})()
+
+
+def lightning_callback() -> Any:
+    """For Lightning: `Trainer(..., callbacks=[wattsweep.lightning_callback()])`.
+
+    It reports each optimiser step, and marks the phases "eval" and "checkpoint".
+    """
+    # Lightning comes as two packages, each of which accepts only callbacks of its own.
+    names = [name for name in ("lightning.pytorch", "pytorch_lightning") if name in sys.modules]
+    bases = [importlib.import_module(name).Callback for name in names or ["lightning.pytorch"]]
+    return type("WattsweepCallback", (_LightningHooks, *bases), {})()
+
+
+class _QueuedSteps:
+    """Reports steps that the GPU may not have done yet, without making the job wait for them.
+
+    A CUDA event follows each step, and a later hook reads its time. No thread waits on the events,
+    since that would break the capture of a CUDA graph. No method raises.
+    """
+
+    def __init__(self) -> None:
+        self._queued: collections.deque[tuple[Any, float]] = collections.deque()  # with their times
+        self._last: tuple[Any, float] | None = None
+        self._phase: _Phase | None = None
+        self._phase_name: str | None = None
+
+    def add(self) -> None:
+        self.enter(None)
+        with contextlib.suppress(Exception):
+            if not _is_heard():
+                return
+            cuda = sys.modules["torch"].cuda
+            if not cuda.is_initialized():
+                step()
+                return
+            event = cuda.Event(enable_timing=True)
+            event.record()
+            self._queued.append((event, time.monotonic()))
+        # One wait ties the GPU's clock to ours.
+        self.report(wait=self._last is None)
+
+    def report(self, *, wait: bool = False) -> None:
+        with contextlib.suppress(Exception):
+            while self._queued and (wait or self._queued[0][0].query()):
+                event, queued_s = self._queued.popleft()
+                if wait:
+                    event.synchronize()
+                done_s = time.monotonic()
+                if self._last is not None:
+                    last, last_s = self._last
+                    done_s = min(max(last_s + last.elapsed_time(event) / 1000, queued_s), done_s)
+                self._last = (event, done_s)
+                _append(_step_line(1, done_s))
+
+    def enter(self, name: str | None) -> None:
+        """Leaves the phase that it is in. None is for the steps."""
+        self.report(wait=name is not None)
+        if name != self._phase_name:
+            if self._phase is not None:
+                self._phase.__exit__()
+            self._phase, self._phase_name = _Phase(name) if name else None, name
+            if self._phase is not None:
+                self._phase.__enter__()
+
+    def finish(self) -> None:
+        self.report(wait=True)
+        self.enter(None)
+
+
+class _TrainerHooks:
+    """The Trainer has no hook before an evaluation or a checkpoint, but `control` tells."""
+
+    def __init__(self) -> None:
+        self._steps = _QueuedSteps()
+
+    def __reduce__(self) -> Any:
+        return trainer_callback, ()
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self._steps.enter(None)
+
+    on_substep_end = on_pre_optimizer_step = on_save = on_predict = on_step_begin
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._steps.add()
+        self.on_epoch_end(args, state, control)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if control.should_evaluate:
+            self._steps.enter("eval")
+        elif control.should_save:
+            self._steps.enter("checkpoint")
+
+    def on_prediction_step(self, *_: Any, **__: Any) -> None:
+        self._steps.enter("eval")
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._steps.enter("checkpoint" if control.should_save else None)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._steps.finish()
+
+
+class _LightningHooks:
+    """Lightning has no hook after a checkpoint, so whatever comes next ends that phase."""
+
+    def __init__(self) -> None:
+        self._steps = _QueuedSteps()
+        self._global_step = 0
+
+    def __reduce__(self) -> Any:
+        return lightning_callback, ()  # the "ddp_spawn" strategy pickles its callbacks
+
+    def on_train_batch_start(self, trainer: Any, *_: Any, **__: Any) -> None:
+        self._global_step = trainer.global_step
+        self._steps.enter(None)
+
+    def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
+        if trainer.global_step != self._global_step:  # or it has only accumulated gradients
+            self._steps.add()
+
+    def on_validation_start(self, *_: Any, **__: Any) -> None:
+        self._steps.enter("eval")
+
+    on_test_start = on_validation_start
+
+    def on_save_checkpoint(self, *_: Any, **__: Any) -> None:
+        self._steps.enter("checkpoint")
+
+    def on_before_backward(self, *_: Any, **__: Any) -> None:
+        self._steps.enter(None)
+
+    on_validation_end = on_test_end = on_train_epoch_start = on_before_backward
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._steps.finish()
+
+    on_train_end = teardown
 
 
 def _step_line(count: float, time_s: float) -> str:
