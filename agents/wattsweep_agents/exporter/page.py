@@ -72,14 +72,15 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def serve_page(listen: str, collector: Collector, *, node: str, role: str) -> Iterator[str]:
+def serve_page(listen: str, *collectors: Collector, node: str, role: str) -> Iterator[str]:
     """Yields the page's URL, which names the real port where `listen` asked for port 0."""
     host, port = metrics_address(listen)
     registry = CollectorRegistry()
-    registry.register(collector)
+    for collector in collectors:
+        registry.register(collector)
     Gauge(
         "wattsweep_exporter_info",
-        "Always 1. The role is node for a monitor or an agent, and run for a coordinator.",
+        "Always 1. The role is node for a monitor or an agent, run for a coordinator, or govern.",
         ("node", "role", "version"),
         registry=registry,
     ).labels(label_text(node), role, VERSION).set(1)

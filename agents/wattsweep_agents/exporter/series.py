@@ -90,9 +90,9 @@ def gpu_families(states: Sequence[GpuState]) -> list[Metric]:
     ]
     families = [*_sensor_families(read), *_throttle_families(read)]
     for name, (text, value_of) in _ALTERATIONS.items():
-        families.append(_gauge(name, text))
+        families.append(gpu_gauge(name, text))
         for gpu, alteration in altered:
-            _add(families[-1], gpu, value_of(alteration))
+            add_sample(families[-1], gpu, value_of(alteration))
     return [family for family in families if family.samples]
 
 
@@ -100,45 +100,49 @@ def _sensor_families(
     read: Sequence[tuple[GpuInfo, Sensed]],
 ) -> Iterator[GaugeMetricFamily | CounterMetricFamily]:
     for name, (text, value_of) in _SENSORS.items():
-        family = _gauge(name, text)
+        family = gpu_gauge(name, text)
         for gpu, sensed in read:
-            _add(family, gpu, value_of(sensed.reading))
+            add_sample(family, gpu, value_of(sensed.reading))
         yield family
-    energy = _counter("energy_joules", "The board's energy counter, since the driver was loaded.")
-    dropped = _counter("dropped_readings", "Readings that the board cannot have produced.")
-    info = _gauge("info", "Always 1.", "driver_version", "power_scope", "mig")
+    energy = gpu_counter(
+        "energy_joules", "The board's energy counter, since the driver was loaded."
+    )
+    dropped = gpu_counter("dropped_readings", "Readings that the board cannot have produced.")
+    info = gpu_gauge("info", "Always 1.", "driver_version", "power_scope", "mig")
     for gpu, sensed in read:
-        _add(energy, gpu, sensed.energy_counter_j)
-        _add(dropped, gpu, sensed.dropped_readings)
-        _add(info, gpu, 1, gpu.driver_version or "", gpu.power_scope, str(gpu.mig_enabled).lower())
+        add_sample(energy, gpu, sensed.energy_counter_j)
+        add_sample(dropped, gpu, sensed.dropped_readings)
+        add_sample(
+            info, gpu, 1, gpu.driver_version or "", gpu.power_scope, str(gpu.mig_enabled).lower()
+        )
     yield from (energy, dropped, info)
 
 
 def _throttle_families(
     read: Sequence[tuple[GpuInfo, Sensed]],
 ) -> Iterator[GaugeMetricFamily | CounterMetricFamily]:
-    active = _gauge("throttle_active", "1 while this reason holds the clock down.", "reason")
-    totals = _counter("throttled_seconds", "Time for which the clock was held down.", "reason")
+    active = gpu_gauge("throttle_active", "1 while this reason holds the clock down.", "reason")
+    totals = gpu_counter("throttled_seconds", "Time for which the clock was held down.", "reason")
     for gpu, sensed in read:
         reading = sensed.reading
         if (bits := reading.throttle_reasons) is not None:
             for name, reason in Throttle.__members__.items():
-                _add(active, gpu, bool(bits & reason.value), name.lower())
-        _add(totals, gpu, reading.power_capped_s, "power_cap")
-        _add(totals, gpu, reading.thermal_throttled_s, "thermal")
-        _add(totals, gpu, reading.power_braked_s, "power_brake")
+                add_sample(active, gpu, bool(bits & reason.value), name.lower())
+        add_sample(totals, gpu, reading.power_capped_s, "power_cap")
+        add_sample(totals, gpu, reading.thermal_throttled_s, "thermal")
+        add_sample(totals, gpu, reading.power_braked_s, "power_brake")
     yield from (active, totals)
 
 
-def _gauge(name: str, text: str, *more_labels: str) -> GaugeMetricFamily:
+def gpu_gauge(name: str, text: str, *more_labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"wattsweep_gpu_{name}", text, labels=(*_LABELS, *more_labels))
 
 
-def _counter(name: str, text: str, *more_labels: str) -> CounterMetricFamily:
+def gpu_counter(name: str, text: str, *more_labels: str) -> CounterMetricFamily:
     return CounterMetricFamily(f"wattsweep_gpu_{name}", text, labels=(*_LABELS, *more_labels))
 
 
-def _add(
+def add_sample(
     family: GaugeMetricFamily | CounterMetricFamily, gpu: GpuInfo, value: float | None, *more: str
 ) -> None:
     if value is not None:

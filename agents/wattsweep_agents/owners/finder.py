@@ -2,9 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from pathlib import Path
-from typing import NamedTuple
 
 from wattsweep_agents.backends import hardware
 from wattsweep_agents.owners.owner import (
@@ -12,8 +11,8 @@ from wattsweep_agents.owners.owner import (
     UNKNOWN,
     Activity,
     Allocations,
-    Owner,
     Scheduler,
+    Use,
     divide,
     owner_of_process,
 )
@@ -28,13 +27,6 @@ SOURCES = ("auto", "slurm", "kubelet", "process")
 KUBELET_SOCKET = Path("/var/lib/kubelet/pod-resources/kubelet.sock")
 
 
-class Use(NamedTuple):
-    """One board at one moment."""
-
-    shares: Mapping[Owner, float]
-    activity: Activity
-
-
 def choose_source(typed: str, kubelet_socket: Path | None) -> str:
     source = one_of(typed, SOURCES, "source of owners")
     if kubelet_socket and source not in ("auto", "kubelet"):
@@ -43,7 +35,6 @@ def choose_source(typed: str, kubelet_socket: Path | None) -> str:
         )
     if source != "auto":
         return source
-    # The folder above the socket's is closed to all but root, who alone would see the socket.
     if kubelet_socket or os.path.exists(KUBELET_SOCKET):
         return "kubelet"
     return "slurm" if shutil.which("scontrol") else "process"
@@ -65,6 +56,9 @@ class OwnerFinder:
             self._scheduler = Slurm(name)
         self._boards = boards
         self._layouts = [hardware.read_layout(gpu.uuid) for gpu in boards]
+
+    def may_have_changed(self, process_ids: Set[int]) -> bool:
+        return self._scheduler is None or self._scheduler.may_have_changed(process_ids)
 
     def allocations(self, process_ids: Set[int]) -> Allocations:
         """It may take long, and is never called twice at once."""

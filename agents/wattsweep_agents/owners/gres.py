@@ -3,17 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from wattsweep_agents.backends.hardware import Layout
+from wattsweep_agents.owners.owner import Device
 from wattsweep_core.hostlist import expand_hostlist
 
 _ENTRY = re.compile(r"(?:^|,)(gpu|shard|mps)(?::[^,(]*?)??(?::(\d+))?(?:\(([^)]*)\))?(?=,|$)")
-
-
-class Device(NamedTuple):
-    board_uuid: str
-    size: int
 
 
 def held_gres(text: str) -> Iterator[tuple[int | None, float]]:
@@ -45,13 +40,13 @@ def gres_devices(
     count = sum(int(number or 1) for name, number, _ in entries if name == "gpu")
     minors, by_file = _listed_files(gres_conf, node)
     if by_file and len(minors) == count:
-        by_minor = {layout.minor_number: Device(layout.uuid, 1) for layout in layouts}
+        by_minor = {layout.minor_number: Device(layout.uuid) for layout in layouts}
         return [by_minor.get(minor) for minor in sorted(minors)]
     devices: list[Device | None] = []
     for layout in layouts:
         if not minors or layout.minor_number in minors:
-            sizes = [part.size for part in layout.slices] or [1]
-            devices += (Device(layout.uuid, size) for size in sizes)
+            slices = [Device(layout.uuid, part.size, is_slice=True) for part in layout.slices]
+            devices += slices or [Device(layout.uuid)]
     # Inside a job, the driver shows only that job's GPUs, and numbers them from 0.
     return devices if len(devices) == count else []
 

@@ -10,7 +10,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from wattsweep_agents.backends.hardware import Layout
-from wattsweep_agents.owners.owner import Allocations, Kind, Owner
+from wattsweep_agents.owners.owner import Allocations, Device, Kind, Owner
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.text import some_of
 
@@ -74,7 +74,8 @@ class Kubelet:
                 # Any plug-in may hand out GPUs, but a bare number could be any kind of device.
                 is_gpu = resource.startswith(("nvidia.com/gpu", "nvidia.com/mig", _DRA_DRIVER))
                 if device and (is_gpu or device_id.startswith(("GPU-", "MIG-"))):
-                    found.add(device[0], owner, device[1])
+                    is_part = device.is_slice or bool(_REPLICA.search(device_id))
+                    found.add(device.board_uuid, owner, device.size, is_part)
                 elif is_gpu:
                     unplaced.append(f"{device_id} of {pod.namespace}/{pod.name}")
         if unplaced:
@@ -105,15 +106,15 @@ def _held_devices(pod: Any) -> set[tuple[str, str]]:
     return held
 
 
-def _devices_by_id(layouts: Sequence[Layout]) -> dict[str, tuple[str, int]]:
-    """The board and the weight behind each name that a device plug-in may use."""
+def _devices_by_id(layouts: Sequence[Layout]) -> dict[str, Device]:
+    """By each name that a device plug-in may use."""
     devices = {}
-    for layout in layouts:
+    for index, layout in enumerate(layouts):
         file = f"nvidia{layout.minor_number}"
-        devices[layout.uuid] = devices[file] = (layout.uuid, 1)
+        devices[layout.uuid] = devices[file] = Device(layout.uuid)
+        if layout.minor_number == index:  # the DRA driver's versions differ in which they mean
+            devices[f"gpu-{index}"] = Device(layout.uuid)
         for part in layout.slices:
-            devices[part.uuid] = devices[f"{file}/gi{part.gpu_instance_id}"] = (
-                layout.uuid,
-                part.size,
-            )
+            device = Device(layout.uuid, part.size, is_slice=True)
+            devices[part.uuid] = devices[f"{file}/gi{part.gpu_instance_id}"] = device
     return devices

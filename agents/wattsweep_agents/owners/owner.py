@@ -39,6 +39,21 @@ class Owner(NamedTuple):
 NOBODY, UNKNOWN = Owner(Kind.UNALLOCATED), Owner(Kind.UNKNOWN)
 
 
+class Device(NamedTuple):
+    """What a scheduler hands out: a board, or a MIG slice of that many compute slices."""
+
+    board_uuid: str
+    size: int = 1
+    is_slice: bool = False
+
+
+class Use(NamedTuple):
+    """One board at one moment."""
+
+    shares: Mapping[Owner, float]
+    activity: Activity
+
+
 @dataclass
 class Allocations:
     """What a scheduler has handed out on this node."""
@@ -46,9 +61,12 @@ class Allocations:
     # By board, each owner's weight: its MIG slices' size, or its number of replicas or shards.
     weights: dict[str, dict[Owner, float]] = field(default_factory=dict)
     jobs: dict[str, Owner] = field(default_factory=dict)  # by id, with or without a GPU
+    parts: set[str] = field(default_factory=set)  # the boards that are held in slices or shards
     problem: str = ""  # why a board that is not in `weights` may yet have an owner
 
-    def add(self, board_uuid: str, owner: Owner, weight: float) -> None:
+    def add(self, board_uuid: str, owner: Owner, weight: float, is_part: bool) -> None:
+        if is_part:
+            self.parts.add(board_uuid)
         owners = self.weights.setdefault(board_uuid, {})
         owners[owner] = owners.get(owner, 0) + weight
 

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from wattsweep_agents.backends.hardware import Layout
-from wattsweep_agents.owners.gres import Device, gres_devices, held_gres
-from wattsweep_agents.owners.owner import Allocations, Kind, Owner
+from wattsweep_agents.owners.gres import gres_devices, held_gres
+from wattsweep_agents.owners.owner import Allocations, Device, Kind, Owner
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.hostlist import expand_hostlist
 
@@ -98,10 +98,12 @@ class Slurm:
         for (job, _), text in self._gres.items():
             if text is None:
                 found.problem = f"Slurm's record of job {job} does not tell which GPUs it has."
-            for index, count in held_gres(text or ""):
+                continue
+            for index, count in held_gres(text):
                 device = devices[index] if index is not None and index < len(devices) else None
                 if device:
-                    found.add(device.board_uuid, self._jobs[job], device.size * count)
+                    is_part = device.is_slice or "shard:" in text or "mps:" in text
+                    found.add(device.board_uuid, self._jobs[job], device.size * count, is_part)
                 else:
                     found.problem = (
                         f"Slurm's job {job} has a GPU that matches none seen here. Run outside "

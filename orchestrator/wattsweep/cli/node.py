@@ -18,6 +18,11 @@ from wattsweep_core.quantities import counted
 commands = Commands("This node")
 
 _PAGE_ADDRESS = "127.0.0.1:9410"
+_KUBELET_SOCKET = flag(
+    "--kubelet-socket FILE",
+    "The kubelet's pod resources socket, if it is not in /var/lib/kubelet/pod-resources.",
+    Path,
+)
 
 
 @commands.add("doctor", plan_flag("gpus"))
@@ -104,12 +109,18 @@ def restore(as_json: bool, discard: bool, check_driver: bool) -> None:
         default=_PAGE_ADDRESS,
     ),
     flag("--name NODE", "The value of the metrics' node label. By default, the host name."),
+    flag(
+        "--owners SOURCE",
+        "Also serve which job, pod or user has each GPU, and its energy. The source is slurm, "
+        "kubelet, process, or auto for whichever this node has.",
+    ),
+    _KUBELET_SOCKET,
     plan_flag("gpus"),
     plan_flag("simulate"),
 )
 def monitor(as_json: bool, **options: Any) -> None:
     """Serve this node's GPU readings to Prometheus. Needs no root."""
-    with wattsweep.monitor(**options) as page:
+    with wattsweep.monitor(on_problem=warn, **options) as page:
         if as_json:
             keys = ("node", "uuid", "index", "model", "source")
             listed = [{key: getattr(gpu, key) for key in keys} for gpu in page.gpus]
@@ -120,6 +131,49 @@ def monitor(as_json: bool, **options: Any) -> None:
         sys.stdout.flush()
         while True:
             time.sleep(1)  # a signal that another thread caught is handled on waking
+
+
+@commands.add(
+    "top",
+    flag(
+        "--by GROUP",
+        "What a row is: owner, job, pod, user, account, namespace, node or gpu. An owner is a job, "
+        "a pod, or a user outside both.",
+        default="owner",
+    ),
+    flag(
+        "--nodes HOSTS",
+        "Read the monitors on these nodes, such as gpu[01-16] or gpu1:9410,gpu2:9410.",
+    ),
+    flag("--prometheus URL", "Read all the monitors that this Prometheus scrapes."),
+    flag("--metric-token-file FILE", "A file with the bearer token for that Prometheus.", Path),
+    flag("--metric-ca-file FILE", "The certificate authority of that Prometheus, as PEM.", Path),
+    flag(
+        "--owners SOURCE",
+        "Who tells the owners of this node's GPUs: slurm, kubelet or process. By default, "
+        "whichever the node has.",
+    ),
+    _KUBELET_SOCKET,
+    flag("--interval TIME", "The time between two updates.", default="2s"),
+    flag("--once", "Print one table and end, as it does when the output is not a terminal."),
+    plan_flag("gpus"),
+)
+def top(as_json: bool, once: bool, **options: Any) -> None:
+    """Show which jobs, pods and users are using GPU energy now, on this node or a cluster.
+
+    It only reads. The exit code is 3 if some nodes or owners are missing from the table.
+    """
+    from wattsweep.cli.views.top import live_usage, show_usage
+
+    if sys.stdout.isatty() and not (once or as_json):
+        with live_usage() as on_update:
+            wattsweep.top(on_update=on_update, **options)
+        return
+    usage = wattsweep.top(**options)
+    show(usage, show_usage, as_json)
+    warn(*usage.problems)
+    if usage.problems:
+        raise typer.Exit(ExitCode.PARTIAL)
 
 
 @commands.add(

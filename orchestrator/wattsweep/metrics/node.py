@@ -1,8 +1,12 @@
 """The read-only page of one node, which `monitor` and `agent` both serve."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prometheus_client.registry import Collector
 
 from wattsweep.selection import select_gpus
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
@@ -12,6 +16,9 @@ from wattsweep_agents.exporter.node import NodeCollector
 from wattsweep_agents.exporter.page import metrics_address, serve_page
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
+
+if TYPE_CHECKING:
+    from wattsweep_agents.exporter.owners import OwnerCollector
 
 _START_LIMIT_S = 60.0  # without persistence mode, each GPU takes seconds to wake
 
@@ -24,22 +31,73 @@ class Exporter:
     gpus: tuple[GpuInfo, ...]
 
 
+@dataclass(frozen=True)
+class Owners:
+    """How to learn who has each GPU."""
+
+    source: str = "auto"
+    kubelet_socket: Path | None = None
+    on_problem: Callable[[str], object] | None = None
+
+
 @contextmanager
 def node_exporter(
-    listen: str, *, simulate: str | None = None, gpus: str | None = None, name: str | None = None
+    listen: str,
+    *,
+    simulate: str | None = None,
+    gpus: str | None = None,
+    name: str | None = None,
+    owners: Owners | None = None,
 ) -> Iterator[Exporter]:
     """Raises InputError for a bad or taken address, and DriverError where there is no GPU."""
     metrics_address(listen)  # a typo is told before a missing driver
-    if simulate is None:
-        with advice_for_pods():
-            collector = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))
-    else:
-        collector = _watch_simulated(simulate, gpus, name)
-    with serve_page(listen, collector, node=collector.gpus[0].node, role="node") as url:
-        yield Exporter(url, collector.gpus)
+    with (
+        node_collectors(simulate=simulate, gpus=gpus, name=name, owners=owners) as (node, more),
+        serve_page(listen, node, *more, node=node.gpus[0].node, role="node") as url,
+    ):
+        yield Exporter(url, node.gpus)
 
 
-def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
+@contextmanager
+def node_collectors(
+    *, simulate: str | None, gpus: str | None, name: str | None, owners: Owners | None
+) -> Iterator[tuple[NodeCollector, list[Collector]]]:
+    """That of the GPUs, and the others."""
+    if simulate is not None:
+        if owners:
+            raise InputError("Simulated GPUs have no owners.", "Leave out --owners or --simulate.")
+        yield _watch_simulated(simulate, gpus, name), []
+        return
+    if owners:
+        from wattsweep_agents.owners.finder import choose_source
+
+        owners = replace(owners, source=choose_source(owners.source, owners.kubelet_socket))
+    with advice_for_pods():
+        node, boards = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))
+    if owners is None:
+        yield node, []
+        return
+    accounts = within(_START_LIMIT_S, lambda: _watch_owners(owners, node.gpus, boards, name))
+    with accounts.accountant.running():
+        yield node, [accounts]
+
+
+def _watch_owners(
+    owners: Owners, gpus: Sequence[GpuInfo], boards: Sequence[GpuInfo], name: str | None
+) -> "OwnerCollector":
+    from wattsweep_agents.backends import hardware
+    from wattsweep_agents.exporter.owners import OwnerCollector
+    from wattsweep_agents.owners.accountant import Accountant
+    from wattsweep_agents.owners.finder import OwnerFinder
+
+    finder = OwnerFinder(owners.source, boards, name, owners.kubelet_socket)
+    # Readers of its own, since a reader judges each value by the one before.
+    readers = [hardware.open_reader(gpu.uuid) for gpu in gpus]
+    return OwnerCollector(Accountant(readers, finder, owners.on_problem), gpus)
+
+
+def _watch_real(selection: str | None, name: str | None) -> tuple[NodeCollector, Sequence[GpuInfo]]:
+    """With all the boards that the driver shows."""
     from wattsweep_agents.backends import hardware
 
     boards, unopened = hardware.survey()
@@ -53,12 +111,13 @@ def _watch_real(selection: str | None, name: str | None) -> NodeCollector:
         raise InputError("CUDA_VISIBLE_DEVICES hides every GPU.", "Unset it to watch them all.")
     chosen = select_gpus(visible, selection)
     lost = sum(isinstance(error, GpuLostError) for error in unopened)
-    return NodeCollector(
+    collector = NodeCollector(
         [hardware.open_reader(gpu.uuid) for gpu in chosen],
         name=name,
         unselected=[gpu.uuid for gpu in boards if gpu not in chosen],
         lost=lost if len(chosen) == len(boards) else 0,
     )
+    return collector, boards
 
 
 def _watch_simulated(text: str, selection: str | None, name: str | None) -> NodeCollector:

@@ -1,0 +1,90 @@
+"""The table of `top`, once or live."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from wattsweep.cli.output import console, new_table
+from wattsweep.metrics.usage import Usage, UsageRow
+from wattsweep_core.gpu import Source
+from wattsweep_core.quantities import counted, number
+from wattsweep_core.text import printable, some_of
+
+_OTHER_LINES = 7  # the title, the headings, the total, and room for folded notes
+
+
+def show_usage(usage: Usage) -> None:
+    console().print(_table(usage, usage.rows))
+
+
+@contextmanager
+def live_usage() -> Iterator[Callable[[Usage], None]]:
+    """The terminal is left alone until the first update, so that an early error stays in view."""
+    terminal = console()
+    live = Live(console=terminal, screen=True, auto_refresh=False)
+
+    def show(usage: Usage) -> None:
+        room = max(terminal.height - _OTHER_LINES - 2 * len(usage.problems), 1)
+        title = f"wattsweep top, {time.strftime('%H:%M:%S')}. Ctrl-C ends it."
+        if (hidden := len(usage.rows) - room) > 0:
+            title += f" {counted(hidden, 'more row')} in the total."
+        notes = (Text(printable(problem), style="yellow") for problem in usage.problems)
+        live.start()
+        live.update(Group(Text(title), *notes, _table(usage, usage.rows[:room])), refresh=True)
+
+    try:
+        yield show
+    finally:
+        live.stop()
+
+
+def _table(usage: Usage, shown: Sequence[UsageRow]) -> Table:
+    has_users = usage.by != "user" and any(row.users for row in shown)
+    has_nodes = usage.by not in ("node", "gpu") and len({n for r in shown for n in r.nodes}) > 1
+    words = ["GPU" if usage.by == "gpu" else usage.by.capitalize()]
+    words += ["User"] if has_users else []
+    words += ["Nodes"] if has_nodes else []
+    table = new_table(*words, "GPUs", "Idle", "W", "Wh", "Idle Wh", numeric_from=len(words))
+    for column in table.columns:
+        column.overflow = "ellipsis"
+    for row in shown:
+        cells = [_marked(row.name, row.source)]
+        cells += [_first_of(row.users)] if has_users else []
+        cells += [_first_of(row.nodes)] if has_nodes else []
+        style = "yellow" if row.idle_gpus > row.gpus / 2 else None
+        table.add_row(*map(printable, cells), *_figures([row]), style=style)
+    table.add_section()
+    for source in sorted({row.source for row in usage.rows}):
+        figures = _figures([row for row in usage.rows if row.source == source])
+        name = printable(_marked("Total", source))
+        table.add_row(name, *[""] * (len(words) - 1), *figures, style="bold")
+    return table
+
+
+def _marked(name: str, source: str) -> str:
+    return name if source == Source.NVML else f"{source.upper()} {name}"
+
+
+def _first_of(names: Sequence[str]) -> str:
+    return f"{names[0]} +{len(names) - 1}" if len(names) > 2 else some_of(names)
+
+
+def _figures(rows: Sequence[UsageRow]) -> list[str]:
+    def total(values: Iterable[float | None], unit: float = 1) -> str:
+        known = [value for value in values if value is not None]
+        if not known:
+            return "-"
+        return number(sum(known) / unit, coarse=True) if any(known) else "0"
+
+    return [
+        number(round(sum(row.gpus for row in rows), 2)),
+        number(round(sum(row.idle_gpus for row in rows), 2)),
+        total(row.power_w for row in rows),
+        total((row.energy_j for row in rows), 3600),
+        total((row.idle_energy_j for row in rows), 3600),
+    ]
