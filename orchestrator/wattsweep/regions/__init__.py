@@ -1,0 +1,1 @@
+"""What `wattsweep.region` rests on: its GPUs and its results."""
