@@ -63,7 +63,7 @@ class Agent:
                 case FinishJob():
                     self._finish_job(request, peers, emit)
                 case Release():
-                    self._release()
+                    self._release(emit)
         except WattsweepError as error:
             return Finished(self.info.uuid, error=error)
         return Finished(self.info.uuid)
@@ -123,25 +123,30 @@ class Agent:
                 break
             local_gpu.clock.sleep(CLOCK_POLL_S)
 
-    def _release(self) -> None:
+    def _release(self, emit: Emit) -> None:
         # The GPU first: a job may take its time to end.
         try:
             self.local_gpu.release()
         finally:
-            self._close_workload()
+            self._close_workload(emit)
 
-    def _close_workload(self) -> None:
+    def _close_workload(self, emit: Emit) -> None:
         workload, self._workload = self._workload, None
-        if workload is not None:
-            self._adopted = workload.adopted
-            workload.close()
+        if workload is None:
+            return
+        self._adopted = workload.adopted
+        if warning := workload.warning_of_end:
+            emit(Noted(warning))
+        workload.close()
+        if text := workload.take_output():
+            emit(Printed(text))
 
     def _run(self, trial: RunTrial, peers: Sequence[GpuHandle], emit: Emit) -> Finished:
         handles = [self.local_gpu, *peers]
         child_exit_code = None
         try:
             if self._workload is None or self._workload.spec != trial.workload:
-                self._close_workload()
+                self._close_workload(emit)
                 self._workload = RunningWorkload(
                     self._gpu, trial.workload, handles, self._adopted, trial.job
                 )
@@ -178,7 +183,7 @@ class Agent:
             emit(Printed(text))
         may_be_hung = isinstance(error, WorkloadFailedError) and trial.job is None
         if may_be_hung or not workload.outlives_fault():
-            self._close_workload()
+            self._close_workload(emit)
             if isinstance(workload.spec, CommandSpec) and workload.spec.counts_steps:
                 self._ended_early = workload.spec
 

@@ -32,3 +32,7 @@ class IdleGpus:
 
     def is_idle(self, position: int) -> bool:
         return self._worked_s >= _IDLE_AFTER_S and not self._has_worked[position]
+
+    def has_never_worked(self, position: int) -> bool:
+        """While another has. It is enough once the job has made steps, which take all its GPUs."""
+        return any(self._has_worked) and not self._has_worked[position]

@@ -19,7 +19,7 @@ from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
 from wattsweep_core.clock import Clock
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob
-from wattsweep_core.specs import ServerSpec, WorkloadSpec
+from wattsweep_core.specs import CommandSpec, ServerSpec, WorkloadSpec
 from wattsweep_core.work import Work
 from wattsweep_workloads.commands import Command
 
@@ -84,7 +84,7 @@ class RunningWorkload:
             command = FollowedJob(command, trial.watch.phases, monitor)
         first_ever, self._in_steps = self._in_steps is None, False
         try:
-            meter = ExecutionMeter(monitor, command, config, rng)
+            meter = ExecutionMeter(monitor, command, config, rng, self._note_no_steps)
             outcome = meter.measure(first_ever=first_ever, usual_s=self._usual_s)
             if not getattr(self.spec, "timeout_s", None) and (time := outcome.measurements[0].time):
                 self._usual_s = max(self._usual_s or 0.0, time.value)
@@ -154,8 +154,26 @@ class RunningWorkload:
     def works_between_trials(self) -> bool:
         return self._running or isinstance(self.spec, ServerSpec)
 
+    @property
+    def warning_of_end(self) -> str | None:
+        """For the user, if `close` is about to end a job that is making steps."""
+        if self._kept or not (self._has_stepped and self._job.process_ids()):
+            return None
+        assert isinstance(self.spec, CommandSpec)
+        return (
+            f"The job is sent SIGTERM, and has {self.spec.grace_s:g} s to save its work (--grace). "
+            "With --keep-running it would run to its own end."
+        )
+
     def close(self) -> None:
         self._job.close()
+
+    def _note_no_steps(self) -> None:
+        if self._kept is None and isinstance(self.spec, CommandSpec) and self.spec.counts_steps:
+            self._notes.append(
+                "The job reported no steps, so it is started again from its beginning, several "
+                "times for each setting."
+            )
 
     def _note_restart(self, when: str) -> None:
         if self._kept is None:

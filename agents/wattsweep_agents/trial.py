@@ -224,8 +224,9 @@ class TrialMonitor:
         had_several = self._has_switched and point.per == "execution"
         if gpu.was_left_out or gpu.setting.has_lapsed or had_several:
             point = without_clock_flags(point)
-        if self._is_idle(gpu):
-            point = flagged(point, Flag.UNUSED)
+        never_worked = self._workload.idle_gpus.has_never_worked(self._gpus.index(gpu))
+        if self._is_idle(gpu) or (never_worked and point.per == "step"):
+            point = flagged(point, Flag.IDLE_GPU)
         if gpu.setting.has_lapsed:
             point = flagged(point, Flag.SETTING_LAPSED)
         # An execution's figures are the job's own. A trial of steps is only there to be compared.

@@ -19,6 +19,8 @@ class Flag(StrEnum):
     NO_POWER_SENSOR = "no_power_sensor"
     SETTING_LAPSED = "setting_lapsed"
     SENSOR_GAP = "sensor_gap"
+    IDLE_GPU = "idle_gpu"
+    JOB_UNSTEADY = "job_unsteady"
 
     @property
     def meaning(self) -> str:
@@ -86,9 +88,16 @@ _TEXTS = {
         "Measure on the host or the whole board; vGPU guests and MIG slices have no sensor.",
     ),
     Flag.SETTING_LAPSED: (
-        "The GPU was back at its default for part of the time, after a fault or a stall of "
-        "wattsweep's.",
-        "The run's notes say when and why. If the machine is only slow, give a longer --lease.",
+        "The GPU was back at its default for part of the time.",
+        "The run's notes say why. If the machine is only slow, give a longer --lease.",
+    ),
+    Flag.IDLE_GPU: (
+        "The job left this GPU idle, so it stayed at its default and is no part of the answer.",
+        "Name the GPUs that the job uses with --gpus, and the others are free for other work.",
+    ),
+    Flag.JOB_UNSTEADY: (
+        "The job's own speed or power changed during the trial, and the GPU did not heat up.",
+        "Mark its phases with wattsweep.phase(), or give it a larger --max-time.",
     ),
     Flag.SENSOR_GAP: (
         "The sensors were not read for part of the time. An energy counter goes on counting, but "

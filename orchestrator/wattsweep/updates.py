@@ -23,6 +23,7 @@ class RunStarted:
 
     gpus: Sequence[GpuInfo]
     exports_gpus: bool  # false on a cluster, whose nodes export their real GPUs themselves
+    job_shares_streams: bool = False  # it prints where this process does, until `JobEnded`
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,12 +55,18 @@ class ExecutionMeter:
     """One point."""
 
     def __init__(
-        self, monitor: MeterInput, job: CommandJob, config: MeterConfig, rng: random.Random
+        self,
+        monitor: MeterInput,
+        job: CommandJob,
+        config: MeterConfig,
+        rng: random.Random,
+        on_no_steps: Callable[[], None] = lambda: None,
     ) -> None:
         self._monitor = monitor
         self._job = job
         self._config = config
         self._rng = rng
+        self._on_no_steps = on_no_steps
         self._period_s = sensor_period_s(monitor)
         self._idle_since_s = monitor.now_s()
         self._lag_s = max(profile.power_lag_s for profile in monitor.profiles)
@@ -96,6 +102,8 @@ class ExecutionMeter:
         self._read_on(TICKS_BEFORE)
         began_s = monitor.now_s()
         runs = [self._run(watch_steps=first_ever)]
+        if first_ever:
+            self._on_no_steps()
         # An execution too long to repeat within the limit is worth more than a warm cache.
         if first_ever and not config.repeats and monitor.now_s() - began_s < config.max_time_s / 2:
             runs.clear()

@@ -50,8 +50,10 @@ def flags_for(
             yield Flag.POWER_CAPPED
     if reasons & _SLOWDOWNS:
         yield Flag.THERMAL
-    heating = outcome.per != "execution" and conditions.temperature_rise_c > _HEATING_C
-    if outcome.drifting or (heating and measurement.drift > 0):
+    has_warmed = conditions.temperature_rise_c > _HEATING_C
+    if outcome.drifting and outcome.per in ("step", "execution") and not has_warmed:
+        yield Flag.JOB_UNSTEADY
+    elif outcome.drifting or (has_warmed and outcome.per != "execution" and measurement.drift > 0):
         yield Flag.DRIFTING
     if conditions.utilization == 0 and measurement.window_s >= _SHORTEST_UNUSED_S:
         yield Flag.UNUSED

@@ -37,6 +37,7 @@ class Manifest:
     resumes: int = 0
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     format_version: int = FORMAT_VERSION
+    exit_code: int | None = None  # of a job that was run to its end; left out where there is none
 
     @property
     def is_complete(self) -> bool:
@@ -49,6 +50,8 @@ class Manifest:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     plain = to_plain(replace(manifest, gpus=()))
+    if manifest.exit_code is None:
+        del plain["exit_code"]
     # A fleet's clock tables hold a million numbers, which are plain as they are.
     plain["gpus"] = [
         to_plain(replace(gpu, core_mhz_by_mem={})) | {"core_mhz_by_mem": dict(gpu.core_mhz_by_mem)}
@@ -88,6 +91,7 @@ def read_manifest(folder: Path) -> tuple[Manifest, tuple[str, ...]]:
             resumes=stored.get("resumes", 0),
             created_at=datetime.fromisoformat(stored["created_at"]),
             format_version=stored["format_version"],
+            exit_code=stored.get("exit_code"),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(

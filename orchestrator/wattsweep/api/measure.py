@@ -150,12 +150,13 @@ def _with_recommended_setting(
             f"Name one workload with -w. {suggest('', [answer.workload for answer in fitting])}",
         )
     (answer,) = fitting
-    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET):
+    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET, Verdict.INCONCLUSIVE):
         raise InputError(f"The run recommends nothing. {answer.reason}", "Tune again.")
     setting = result.curves[answers.index(answer)].to_apply(answer.setting)
     for text in loaded.notes:
         recorder.note(f"{source}: {text}")
     origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
+    origin += " It is unconfirmed." if answer.is_unconfirmed else ""
     recorder.note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
     core, mem, power = (None if (v := setting.get(knob)) is None else str(v) for knob in Knob)
     goal = {key: getattr(result.goal, name) for key, name in GOAL_FIELDS.items()}

@@ -10,10 +10,11 @@ from typing import Any
 import typer
 
 from wattsweep.cli import measuring, node, predicting, results
+from wattsweep.cli.job_exit import exiting_as_the_job, job_exit_codes
 from wattsweep.cli.output import console, print_json
 from wattsweep.plans.plan import UnusedOptionWarning
 from wattsweep.signals import ENDING, interrupt, interruptions
-from wattsweep_core.errors import ExitCode, WattsweepError
+from wattsweep_core.errors import ExitCode, RestoreError, WattsweepError
 from wattsweep_core.version import VERSION
 
 _HELP_FLAGS = ["-h", "--help"]
@@ -70,6 +71,8 @@ def _run_command() -> None:
     try:
         build_command()(prog_name="wattsweep")
     except WattsweepError as error:
+        if job_exit_codes and isinstance(error, RestoreError):
+            job_exit_codes.append(error.exit_code)  # a GPU that is left changed is no success
         _report(error)
         sys.exit(error.exit_code)
     except (KeyboardInterrupt, SystemExit):
@@ -86,6 +89,11 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, interrupt)
     warnings.simplefilter("ignore", UnusedOptionWarning)  # each is shown as a note
+    with exiting_as_the_job():
+        _run_and_write()
+
+
+def _run_and_write() -> None:
     try:
         _run_command()
     except OSError as error:

@@ -36,7 +36,7 @@ from wattsweep_core.errors import (
     WattsweepError,
     WorkloadFailedError,
 )
-from wattsweep_core.point import Point, Status
+from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.schema import points_to_batch
 from wattsweep_core.setting import Setting
 
@@ -136,6 +136,8 @@ class Coordinator:
             if self._keeper:
                 self._keeper.tend()
                 self._keeper.require_progress()
+                if self._session.changes_gpus:
+                    self._keeper.require_no_sigterm()
             if not (finished := self._gather()):
                 continue
             states = [self._by_gpu[event.gpu_uuid] for event in finished]
@@ -185,7 +187,7 @@ class Coordinator:
         else:
             state.trial = self._new_trial(state, request)
             state.awaited = {state.group.uuids[0]}
-            self._under_way += 1
+            self._under_way += request.phase is not Phase.HOLD
             if self._keeper:
                 self._last_trials[state.group] = state.trial
             self._recorder(
@@ -225,7 +227,7 @@ class Coordinator:
             return None
         error, state.error = state.error, None
         trial, state.trial = state.trial, None
-        self._under_way -= trial is not None
+        self._under_way -= trial is not None and trial.phase is not Phase.HOLD
         if state.retired:
             if isinstance(error, RestoreError):
                 self._session.unrestored.append(error)
@@ -236,8 +238,11 @@ class Coordinator:
             self._on_fault(state, trial, error)
         elif (rows := event.batch()) is not None:
             state.faults_in_a_row = 0
-            has_failed = rows.column("status")[0].as_py() == Status.FAILED
-            if has_failed and self._takes_back(state, is_loss=False):
+            status = rows.column("status")[0].as_py()
+            if status == Status.SKIPPED and trial and trial.phase is Phase.HOLD:
+                state.request = None  # the job has ended, as it was meant to
+                return None
+            if status == Status.FAILED and self._takes_back(state, is_loss=False):
                 self._recorder(Note(f"{rows.column('reason')[0]} It is tried once more."))
                 return None
             self.child_exit_code = event.child_exit_code or self.child_exit_code
@@ -302,9 +307,9 @@ class Coordinator:
 
     def _store(self, outcomes: Sequence[tuple[GroupState, pa.RecordBatch]]) -> None:
         trials = self._recorder.add_trials([rows for _, rows in outcomes])
-        self._done += len(trials)
         for (state, _), points in zip(outcomes, trials, strict=True):
             assert state.request is not None
+            self._done += state.request.phase is not Phase.HOLD
             self._schedule.tell(state.group, state.request, points)
             for is_loss in (False, True) if self._tries else ():  # a default comes round again
                 del self._tries[self._point_of(state.group, state.request), is_loss]

@@ -17,7 +17,7 @@ from wattsweep.signals import forwarding_signals
 from wattsweep.updates import Note, RunStarted
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_core.errors import WattsweepError
-from wattsweep_core.specs import CommandSpec
+from wattsweep_core.specs import CommandSpec, Output
 
 _RAY_NOTE = (
     "--engine ray is not used: your job stays with this process, where it keeps its streams and "
@@ -57,7 +57,7 @@ def coordinating(
                         closing(JobKeeper(resolved, spec, config, recorder))
                     )
                     kept_ctrl_c = signals.enter_context(forwarding_signals(keeper))
-                session = stack.enter_context(Session(resolved, engine))
+                session = stack.enter_context(Session(resolved, engine, recorder))
                 _begin(resolved, session, recorder)
                 coordinator = Coordinator(
                     resolved,
@@ -99,7 +99,9 @@ def _begin(resolved: ResolvedPlan, session: Session, recorder: Recorder) -> None
         recorder.note(text)
     recorder.begin(resolved)
     gpus = [gpu_spec.info for gpu_spec in resolved.gpu_specs]
-    recorder(RunStarted(gpus, resolved.plan.address is None or not gpus[0].source.is_measured))
+    exports_gpus = resolved.plan.address is None or not gpus[0].source.is_measured
+    output = getattr(resolved.workloads[0], "output", Output.CAPTURE)
+    recorder(RunStarted(gpus, exports_gpus, job_shares_streams=output is not Output.CAPTURE))
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from wattsweep_core.errors import (
     AgentLostError,
     ExitCode,
     RestoreError,
+    WattsweepError,
     WorkloadFailedError,
     WorkloadSkippedError,
 )
@@ -38,7 +39,14 @@ from wattsweep_workloads.commands import Command
 _POLL_S = 0.1
 _RESTORE_EVERY_S = 10.0
 _LONGEST_TRIAL_AFTER_END_S = 20.0  # the meter itself waits up to 10 s for silent sensors
+_LONGEST_WAIT_FOR_LAUNCH_S = 60.0
+_RESTORE_AFTER_SIGTERM_S = 0.5  # most jobs have ended by then, with their setting throughout
+_LATE_SIGNAL_S = 5.0  # a batch system's signal may end the job before it reaches us
 _LONGEST_ROUND_S = 1.0  # a longer one is a stall of ours, and no agent's fault
+
+
+class JobIsEndingError(WattsweepError):
+    """SIGKILL follows SIGTERM, and may take the guards too, so the GPUs go back before it."""
 
 
 class JobKeeper:
@@ -52,9 +60,11 @@ class JobKeeper:
         self.jobs = {g: KeptJob(c, config.repeats or 1) for g, c in self._commands.items()}
         self.ends: list[JobEnded] = []
         self._gpus: Mapping[str, LocalGpu] = {}
+        self._released: set[str] = set()
         self._meters: dict[GpuGroup, WholeJobMeter] = {}
-        self._kill_at_s = math.inf
-        self._tended_s, self._over_for_s = time.monotonic(), 0.0
+        self._is_seeing_out = False
+        self._kill_at_s = self._sigterm_s = math.inf
+        self._tended_s, self._jobless_s = time.monotonic(), 0.0
 
     @property
     def exit_code(self) -> int | None:
@@ -69,13 +79,16 @@ class JobKeeper:
 
     def send_signal(self, number: int, *, to_group: bool) -> bool:
         """Called in a signal handler. After SIGTERM only `--grace` limits the job's time."""
-        if not [job for job in self.jobs.values() if job.send_signal(number, to_group=to_group)]:
+        jobs, now_s = self.jobs.values(), time.monotonic()
+        if not [job for job in jobs if job.send_signal(number, to_group=to_group)]:
             return False
-        for job in self.jobs.values() if number in ENDING else ():
+        for job in jobs if number in ENDING else ():
             job.launch_no_more()
-        if number == signal.SIGTERM and (grace_s := self._resolved.plan.grace) is not None:
-            self._kill_at_s = min(self._kill_at_s, time.monotonic() + grace_s)
-        return True
+        if number == signal.SIGTERM:
+            self._sigterm_s = min(self._sigterm_s, now_s)
+            if (grace_s := self._resolved.plan.grace) is not None:
+                self._kill_at_s = self._sigterm_s + grace_s
+        return not all(job.ended and now_s - job.ended.end_s > _LATE_SIGNAL_S for job in jobs)
 
     def tend(self) -> None:
         """Call it at least once a second."""
@@ -90,12 +103,21 @@ class JobKeeper:
             self.send_signal(signal.SIGKILL, to_group=True)
 
     def require_progress(self) -> None:
-        """An agent may hang for as long as the job runs, but not for long after that."""
-        since_s, self._tended_s = self._tended_s, time.monotonic()
-        if all(job.is_over for job in self.jobs.values()):
-            self._over_for_s += min(self._tended_s - since_s, _LONGEST_ROUND_S)
-        if self._over_for_s > _LONGEST_TRIAL_AFTER_END_S:
+        """An agent may hang for as long as the job runs, but not for long before or after it."""
+        jobs, since_s, self._tended_s = self.jobs.values(), self._tended_s, time.monotonic()
+        self._jobless_s += min(self._tended_s - since_s, _LONGEST_ROUND_S)
+        if any(job.is_running for job in jobs):
+            self._jobless_s = 0.0
+        is_over = all(job.is_over for job in jobs)
+        if self._jobless_s > (
+            _LONGEST_TRIAL_AFTER_END_S if is_over else _LONGEST_WAIT_FOR_LAUNCH_S
+        ):
             raise AgentLostError("The agent is stuck in a call to the driver.")
+
+    def require_no_sigterm(self) -> None:
+        is_due = time.monotonic() - self._sigterm_s >= _RESTORE_AFTER_SIGTERM_S
+        if is_due and any(job.is_running for job in self.jobs.values()):
+            raise JobIsEndingError("SIGTERM has been passed on to the job.")
 
     def wait(self, duration_s: float) -> None:
         """While no trial is under way. It returns early if no job runs."""
@@ -103,7 +125,9 @@ class JobKeeper:
         while time.monotonic() < end_s and any(job.is_running for job in self.jobs.values()):
             for group, job in self.jobs.items():
                 with suppress(WorkloadFailedError):
-                    job.take_progress()
+                    if self._is_seeing_out:  # or the next trial takes them
+                        job.take_progress()
+                        job.take_marks()
                 self._meters[group].take_samples()
             self.tend()
             time.sleep(_POLL_S)
@@ -113,7 +137,8 @@ class JobKeeper:
 
         `trials` are the last that each group was given.
         """
-        is_restored = self._release_gpus()
+        self._is_seeing_out = True
+        self._release_gpus()
         for job in self.jobs.values():
             if job.launched_s is None:
                 with suppress(WorkloadSkippedError):
@@ -124,11 +149,16 @@ class JobKeeper:
                 self.wait(_RESTORE_EVERY_S)
             except Exception:  # nothing that is left to fail is worth the job
                 time.sleep(_POLL_S)
-            is_restored = is_restored or self._release_gpus()
-        self.tend()
+            self._release_gpus()
+        with suppress(Exception):
+            self.tend()
         for group, job in self.jobs.items():
             if job.ended is not None:
-                points = self._whole_job(group, trials.get(group))
+                points: Sequence[Point] = ()
+                try:
+                    points = self._whole_job(group, trials.get(group))
+                except Exception as error:  # its exit code is still passed on
+                    self._recorder.note(f"The job's time and energy are unknown: {error!r}.")
                 self.ends.append(JobEnded(_exit_code(job), points))
                 self._recorder(self.ends[-1])
 
@@ -138,16 +168,16 @@ class JobKeeper:
             self.jobs[group].launch_no_more()
             command.close()
 
-    def _release_gpus(self) -> bool:
+    def _release_gpus(self) -> None:
         """Not through the agents, which may hang. A failure is reported at the run's end."""
-        releases = {uuid: in_daemon_thread(gpu.release) for uuid, gpu in self._gpus.items()}
-        restored = [uuid for uuid, release in releases.items() if not release.exception()]
-        for uuid in restored:
-            self._recorder(GpuReleased(uuid))
-        for error in (release.exception() for release in releases.values()):
-            if isinstance(error, RestoreError) and error.cause not in self._recorder.notes:
+        held = {uuid: gpu for uuid, gpu in self._gpus.items() if uuid not in self._released}
+        releases = {uuid: in_daemon_thread(gpu.release) for uuid, gpu in held.items()}
+        for uuid, release in releases.items():
+            if (error := release.exception()) is None:
+                self._released.add(uuid)
+                self._recorder(GpuReleased(uuid))
+            elif isinstance(error, RestoreError) and error.cause not in self._recorder.notes:
                 self._recorder.note(error.cause)
-        return len(restored) == len(releases)
 
     def _whole_job(self, group: GpuGroup, trial: RunTrial | None) -> Sequence[Point]:
         """Under `measure` and `run` it is the trial's result, or else is stored in its place."""
@@ -176,7 +206,7 @@ class JobKeeper:
         if is_one_trial:
             self._recorder.add_trials([points_to_batch(points, self._recorder.latency_columns)])
             return points
-        self._recorder.notes.append(whole_job_in_words(points))
+        self._recorder.note(whole_job_in_words(points))
         return [replace(point, phase=None) for point in points]
 
 

@@ -17,11 +17,19 @@ import pyarrow as pa
 from wattsweep.plans.plan import PathLike
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.plans.stored import store_plan
-from wattsweep.updates import LiveReading, Note, OnUpdate, TrialFinished, Update, ignore_update
+from wattsweep.updates import (
+    JobEnded,
+    LiveReading,
+    Note,
+    OnUpdate,
+    TrialFinished,
+    Update,
+    ignore_update,
+)
 from wattsweep_agents.messages import Samples
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
-from wattsweep_core.point import Point, Status
+from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.schema import (
     POINT_SCHEMA,
     SAMPLE_SCHEMA,
@@ -35,6 +43,7 @@ from wattsweep_core.store.writer import RunWriter, check_new_run_folder
 from wattsweep_core.version import VERSION
 
 _LIBRARIES = ("nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x", "ray", "pyarrow", "numpy")
+_MOST_NOTES = 1000  # a fault may recur for weeks
 
 
 def new_run_path(kind: str) -> Path:
@@ -61,7 +70,7 @@ class Recorder:
         self._earlier, self._may_rename = earlier, may_rename
         self.folder = folder
         self.statuses: Counter[Status] = Counter()
-        self.points: list[Point] = []  # not kept for a sweep, which may have millions
+        self.points: list[Point] = []  # not those of a sweep or a hold, which have no bound
         self.is_whole = True  # no GPU was set aside, and no point failed
         # Beside the user's job, a fault of the disk or of a watcher is only worth a warning.
         self.outlives_faults = False
@@ -76,6 +85,11 @@ class Recorder:
     def __call__(self, update: Update) -> None:
         if isinstance(update, Note):
             self.notes.append(update.text)
+            if self.outlives_faults and len(self.notes) > _MOST_NOTES:
+                del self.notes[_MOST_NOTES // 2]
+        elif isinstance(update, JobEnded) and (writer := self._writer):
+            exit_code = writer.manifest.exit_code or update.exit_code
+            writer.manifest = replace(writer.manifest, exit_code=exit_code)
         for watcher in self.watchers:
             try:
                 watcher(update)
@@ -143,13 +157,13 @@ class Recorder:
             self._store_points()
         points = points_from_arrow(together)
         if self._kind != "sweep":
-            self.points += points
-        self.statuses.update(point.status for point in points)
+            self.points += [point for point in points if point.phase is not Phase.HOLD]
+        self.statuses.update(point.status for point in points if point.job_phase is None)
         self.is_whole &= not self.statuses[Status.FAILED]
         rows = iter(points)
         trials: list[Sequence[Point]] = [list(islice(rows, len(batch))) for batch in batches]
         for trial in trials:
-            self(TrialFinished(trial))
+            self(TrialFinished([point for point in trial if point.job_phase is None]))
         return trials
 
     def finish(self, *, reached_the_end: bool) -> None:

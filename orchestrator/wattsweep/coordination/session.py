@@ -13,7 +13,8 @@ from typing import Self
 
 from wattsweep.engines.engine import Engine, open_engine
 from wattsweep.plans.resolve import Pool, ResolvedPlan
-from wattsweep_agents.messages import Acquire, Finished, Inspect, Release, Request
+from wattsweep.updates import Note, OnUpdate, ignore_update
+from wattsweep_agents.messages import Acquire, Finished, Inspect, Noted, Printed, Release, Request
 from wattsweep_core.errors import RestoreError, WattsweepError
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import ServerSpec
@@ -28,8 +29,10 @@ _POLL_S = 0.2
 class Session:
     """Inside the `with` block every agent is ready, and every check has passed."""
 
-    def __init__(self, resolved: ResolvedPlan, engine: Engine | str) -> None:
-        self._resolved = resolved
+    def __init__(
+        self, resolved: ResolvedPlan, engine: Engine | str, tell: OnUpdate = ignore_update
+    ) -> None:
+        self._resolved, self._tell = resolved, tell
         plan = resolved.plan
         grids = [grid for pool in resolved.pools for grid in pool.grids.values()]
         self.changes_gpus = any(grid.settings or grid.default.knobs for grid in grids)
@@ -114,6 +117,9 @@ class Session:
                     errors.append(event.error)
                 if event.note:
                     self.notes[event.note] = None
+            elif isinstance(event, Noted | Printed):
+                with suppress(Exception):  # no watcher may cut a release short
+                    self._tell(Note(event.text) if isinstance(event, Noted) else event)
         return errors
 
     def _renew(self) -> None:

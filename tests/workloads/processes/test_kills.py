@@ -81,16 +81,24 @@ def test_killing_the_agent_together_with_either_reaper(tmp_path, which):
         assert_all_end(job, keepers)
 
 
-@pytest.mark.parametrize(
-    ("how_many", "number"), [(1, signal.SIGTERM), (1, signal.SIGKILL), (2, signal.SIGKILL)]
-)
-def test_a_killed_reaper_is_a_failure_and_is_replaced(tmp_path, how_many, number):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP])
+def test_what_a_batch_system_sends_to_every_process_does_not_end_the_reapers(tmp_path, number):
+    with Supervisor() as supervisor:
+        waiting = ("sh", "-c", f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; exit 4")
+        for reaper in psutil.Process(supervisor.launch(Program(waiting, os.environ))).parents()[:2]:
+            reaper.send_signal(number)
+        (tmp_path / "go").touch()
+        assert supervisor.poll(None).code == 4
+
+
+@pytest.mark.parametrize("how_many", [1, 2])
+def test_a_killed_reaper_is_a_failure_and_is_replaced(tmp_path, how_many):
     with Supervisor(grace_s=0.1) as supervisor:
         pid = supervisor.launch(Program(unruly_tree(tmp_path / "pids"), os.environ))
         job = unruly_pids(tmp_path / "pids")
         assert job <= supervisor.process_ids()
         for reaper in reversed(psutil.Process(pid).parents()[:how_many]):
-            reaper.send_signal(number)
+            reaper.kill()
         with pytest.raises(WorkloadFailedError, match="supervised the job was killed"):
             supervisor.poll(None)
         assert not living(job)

@@ -1,8 +1,9 @@
 """Progress on standard error: a live panel on a terminal, plain lines anywhere else."""
 
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from rich.console import Console, Group
@@ -11,19 +12,22 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from wattsweep.cli.job_exit import job_exit_codes
 from wattsweep.cli.output import console, new_table
 from wattsweep.updates import (
+    JobEnded,
     LiveReading,
     Note,
     OnUpdate,
     Printed,
     Progress,
+    RunStarted,
     TrialFinished,
     TrialStarted,
     Update,
 )
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.point import Point, Status
+from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.quantities import quantity, rough_duration
 from wattsweep_core.text import short_uuid
 
@@ -34,23 +38,35 @@ _MOST_ROWS = 16
 def show_progress(*, as_json: bool, notes_only: bool = False) -> Iterator[OnUpdate]:
     """With `as_json`, what a command prints goes to standard error too."""
     errors = console(stderr=True)
-    if notes_only or not sys.stderr.isatty():
-        lines = _Lines(errors, as_json, notes_only)
+    view = lines = _Lines(errors, as_json, notes_only)
+    with ExitStack() as live:
+        if not notes_only and sys.stderr.isatty():
+            view = panel = _Panel(errors, as_json)
+            live.callback(panel.end_line)
+            live.enter_context(
+                Live(
+                    console=errors,
+                    get_renderable=panel.render,
+                    transient=True,
+                    refresh_per_second=4,
+                    redirect_stdout=False,
+                )
+            )
+
+        def show(update: Update) -> None:
+            nonlocal view
+            if isinstance(update, JobEnded):
+                job_exit_codes.append(update.exit_code)
+            elif isinstance(update, RunStarted) and update.job_shares_streams:
+                view = lines  # a panel would draw over the job's own output
+                live.close()
+            view(update)
+
         try:
-            yield lines
+            yield show
         finally:
             with suppress(OSError):
-                lines.show_notes()
-        return
-    panel = _Panel(errors, as_json)
-    with Live(
-        console=errors,
-        get_renderable=panel.render,
-        transient=True,
-        refresh_per_second=4,
-        redirect_stdout=False,
-    ):
-        yield panel
+                lines.finish()
 
 
 class _Lines:
@@ -61,34 +77,64 @@ class _Lines:
         # A point's line waits for its count, and the notes that follow it wait for that line.
         self._unreported: list[Point] = []
         self._notes: list[Note] = []
+        self._job_prints_unseen = False
+        self._job_left_line_open = False
 
     def __call__(self, update: Update) -> None:
         # A reader that has gone away is no reason to lose a run.
         with suppress(OSError):
             self._show(update)
 
-    def show_notes(self) -> None:
+    def finish(self) -> None:
+        self._show_notes()
+        if self._job_left_line_open:
+            self._write("")
+
+    def _show_notes(self) -> None:
         notes, self._notes = self._notes, []
         for note in notes:
-            self._errors.print(f"Note: {note.text}", style="yellow", soft_wrap=True)
+            self._print(f"Note: {note.text}", "yellow")
 
     def _show(self, update: Update) -> None:
         if isinstance(update, Note):
             self._notes.append(update)
             if not self._unreported:
-                self.show_notes()
-        elif isinstance(update, TrialFinished):
-            self._unreported += [] if self._notes_only else update.points
+                self._show_notes()
+        elif isinstance(update, RunStarted):
+            self._job_prints_unseen = update.job_shares_streams
+        elif isinstance(update, JobEnded):
+            self._job_prints_unseen = False
+        elif isinstance(update, TrialFinished) and not self._notes_only:
+            self._unreported += [point for point in update.points if point.phase is not Phase.HOLD]
         elif isinstance(update, Progress):
             left = f", {rough_duration(update.time_left_s)} left" if update.time_left_s else ""
-            for point in self._unreported:
-                sys.stderr.write(f"[{update.done}/{update.total}{left}] {_line(point)}\n")
-            self._unreported.clear()
-            self.show_notes()
+            count = f"[{update.done}/{update.total}{left}]"
+            points, self._unreported = self._unreported, []
+            if points:
+                self._write("".join(f"{count} {_line(point)}\n" for point in points))
+            self._show_notes()
         elif isinstance(update, Printed):
             stream = sys.stderr if self._as_json else sys.stdout
             stream.write(update.text)
             stream.flush()
+            self._job_left_line_open = not update.text.endswith("\n")
+
+    def _print(self, text: str, style: str | None = None) -> None:
+        # Rich itself would exit if the reader had gone.
+        with self._errors.capture() as captured:
+            self._errors.print(text, style=style, soft_wrap=True)
+        self._write(captured.get())
+
+    def _write(self, text: str) -> None:
+        """At once and on a line of its own: the job may be half way through drawing a bar."""
+        if self._job_prints_unseen and sys.stderr.isatty():
+            # A row of spaces wraps only if the cursor was not at the start of its line.
+            text = f"{' ' * os.get_terminal_size(sys.stderr.fileno()).columns}\r{text}"
+        elif self._job_prints_unseen or self._job_left_line_open:
+            text = f"\n{text}"
+        self._job_left_line_open = False
+        sys.stderr.write(text)
+        sys.stderr.flush()
 
 
 def _line(point: Point) -> str:
@@ -115,6 +161,11 @@ class _Panel(_Lines):
         super().__init__(errors, as_json, notes_only=True)
         self._rows: dict[str, _Row] = {}
         self._progress: Progress | None = None
+        self._open_line = ""  # the job's last, such as a bar that it keeps drawing over
+
+    def end_line(self) -> None:
+        if self._open_line:
+            self._show_job("\n")
 
     def _show(self, update: Update) -> None:
         if isinstance(update, TrialStarted):
@@ -136,7 +187,17 @@ class _Panel(_Lines):
         elif not isinstance(update, Printed) or not (self._as_json or sys.stdout.isatty()):
             super()._show(update)
         else:
-            self._errors.print(Text.from_ansi(update.text.removesuffix("\n")), soft_wrap=True)
+            self._show_job(update.text)
+
+    def _show_job(self, text: str) -> None:
+        *whole, rest = (self._open_line + text).split("\n")
+        self._open_line = rest[rest.rstrip("\r").rfind("\r") + 1 :]
+        if whole:
+            lines = "\n".join(line.rstrip("\r") for line in whole)
+            self._errors.print(Text.from_ansi(lines), soft_wrap=True)
+
+    def _print(self, text: str, style: str | None = None) -> None:
+        self._errors.print(text, style=style, soft_wrap=True)
 
     def render(self) -> Group | Text:
         progress = self._progress
@@ -160,4 +221,5 @@ class _Panel(_Lines):
         footer = Table.grid(padding=(0, 2))
         bar = ProgressBar(total=max(progress.total, 1), completed=progress.done, width=30)
         footer.add_row(bar, f"{progress.done} of {progress.total} points{left}")
-        return Group(table, footer)
+        open_line = Text.from_ansi(self._open_line.rstrip("\r"), no_wrap=True, overflow="crop")
+        return Group(*[open_line] if open_line else [], table, footer)
