@@ -9,7 +9,7 @@ SOURCE := core workloads agents analysis orchestrator
 # Most tests wait on a sensor or a child, so three workers fit on two cores.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
 
-.PHONY: demo test check lint bench lowest rays installs docs lock
+.PHONY: demo test training check lint bench lowest rays installs docs lock
 
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
@@ -17,6 +17,14 @@ demo: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(PYTEST)
+
+# PyTorch, Transformers and Lightning, for tests/training. They are the job's and not ours, so they
+# have an environment of their own.
+training: .venv-training/.installed
+.venv-training/.installed: tests/training/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
 
 check: lint
 	$(PYTEST) -q -m "not slow"

@@ -82,7 +82,9 @@ from wattsweep_core.point import Status as Status
 from wattsweep_core.setting import Setting as Setting
 from wattsweep_core.store.reader import Run as Run
 from wattsweep_core.store.reader import open_run as open_run
+from wattsweep_workloads.step import lightning_callback as lightning_callback
 from wattsweep_workloads.step import phase as phase
 from wattsweep_workloads.step import step as step
+from wattsweep_workloads.step import trainer_callback as trainer_callback
 
 __version__: str
