@@ -195,7 +195,8 @@ def _for_lack_of_answers(points: Sequence[Point], answer: "Recommendations") -> 
     swept = {workload for workload, is_default in measured if not is_default}
     unanswered |= swept & {r.workload for r in answer.recommendations if r.verdict == "no_data"}
     if not unanswered:
-        return None
+        is_open = any(r.verdict == "inconclusive" for r in answer.recommendations)
+        return ExitCode.PARTIAL if is_open else None
     has_some = any(workload not in unanswered for workload, _ in usable)
     return ExitCode.PARTIAL if has_some else ExitCode.FAILED
 
