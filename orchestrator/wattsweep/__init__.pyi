@@ -35,12 +35,15 @@ from wattsweep.api.sweep import demo as demo
 from wattsweep.api.sweep import dry_run as dry_run
 from wattsweep.api.sweep import resume as resume
 from wattsweep.api.sweep import sweep as sweep
+from wattsweep.api.top import top as top
 from wattsweep.api.tune import Tuned as Tuned
 from wattsweep.api.tune import tune as tune
 from wattsweep.api.workloads import Catalogue as Catalogue
 from wattsweep.api.workloads import list_workloads as list_workloads
 from wattsweep.api.workloads import workload_source as workload_source
 from wattsweep.metrics import Exporter as Exporter
+from wattsweep.metrics.usage import Usage as Usage
+from wattsweep.metrics.usage import UsageRow as UsageRow
 from wattsweep.selftests.result import CheckResult as CheckResult
 from wattsweep.selftests.result import CheckStatus as CheckStatus
 from wattsweep.selftests.result import SelfTest as SelfTest
