@@ -23,6 +23,12 @@ from wattsweep.api.model import predict as predict
 from wattsweep.api.monitor import monitor as monitor
 from wattsweep.api.recommend import recommend as recommend
 from wattsweep.api.recommend import study as study
+from wattsweep.api.regions import Region as Region
+from wattsweep.api.regions import RegionEnergy as RegionEnergy
+from wattsweep.api.regions import RegionPass as RegionPass
+from wattsweep.api.regions import RegionTotals as RegionTotals
+from wattsweep.api.regions import region as region
+from wattsweep.api.regions import region_totals as region_totals
 from wattsweep.api.report import Report as Report
 from wattsweep.api.report import report as report
 from wattsweep.api.selftest import selftest as selftest
