@@ -63,6 +63,13 @@ def test_no_step_is_lost_to_a_listener_that_does_not_read(job_folder):
     assert all(list(column) == sorted(column) for column in zip(*marks, strict=True))
 
 
+def test_the_lines_of_the_first_release_still_count(listener):
+    """A copy of that file writes no process id."""
+    stamp_s = time.monotonic()
+    listener.path.write_text(f"{2.0!r} {stamp_s:.6f}\n")
+    assert listener.take_progress() == [(pytest.approx(stamp_s, abs=1e-5), 2)]
+
+
 def test_steps_pass_a_launcher_that_closes_descriptors(job_folder):
     worker = "import os, wattsweep; wattsweep.step(2); os.closerange(3, 99); wattsweep.step(3)"
     launcher = python(f"import subprocess; subprocess.run({python(worker)!r}, close_fds=True)")
@@ -165,6 +172,7 @@ def test_a_long_job_does_not_fill_the_memory(listener):
         ("^step", "\x1b[1;32mstep\x1b[0m 1\n", 1),
         (r"(?P<count>\S+) tokens", "1,024 tokens\nno tokens\n-3 tokens\n0.5 tokens\n", 1024.5),
         (r"step (\d+)", "step 100 step 100\nstep 200\n", 2),
+        (r"step (?P<done>[\d,]+)", "step 990\nstep 1,000\nstep 1,000\nstep 1,020\nstep 5\n", 35),
         ("", "a\r\n\nb\n", 2),
     ],
 )

@@ -85,10 +85,16 @@ class BarSteps:
     bars that is the inner one. Bars that run between its steps mark an evaluation.
     """
 
-    def __init__(self, progress: ProgressLog, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        progress: ProgressLog,
+        tell: Callable[[str], None],
+        may_have_called_step: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.gpu_is_idle = False
         self._progress = progress
         self._tell = tell
+        self._may_have_called_step = may_have_called_step
         self._lock = threading.Lock()
         self._bars: list[_Bar] = []
         self._chosen: _Bar | None = None
@@ -150,6 +156,7 @@ class BarSteps:
             bar.last.purpose is Purpose.TRAINING
             and bar.advances >= _ADVANCES_TO_CHOOSE
             and bar.running_s >= _TIME_TO_CHOOSE_S
+            and not self._may_have_called_step()
         ):
             self._chosen = bar
             self._tell(f"Steps are read from {bar.name} in the job's output.")

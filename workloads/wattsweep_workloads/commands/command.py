@@ -75,7 +75,7 @@ class Command:
         self._last_output.take()
         spec, env, scratch_file = self._spec, dict(self._env), None
         if spec.counts_steps and not self._pattern:
-            self._bars = BarSteps(self._progress, self._note)
+            self._bars = BarSteps(self._progress, self._note, self._has_unread_reports)
             self._step_file = StepFile(self._progress, self._bars)
             self._give_to_account(self._step_file.fd)
             env[STEP_FILE_VARIABLE] = scratch_file = self._step_file.path
@@ -140,6 +140,9 @@ class Command:
     def close(self) -> None:
         self._supervisor.close()
         self._release()
+
+    def _has_unread_reports(self) -> bool:
+        return (step_file := self._step_file) is not None and step_file.is_unread
 
     def _note(self, text: str) -> None:
         if text not in self._told:

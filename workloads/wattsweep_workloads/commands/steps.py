@@ -95,6 +95,14 @@ class StepFile:
         self._open_phases: deque[tuple[str, bytes]] = deque(maxlen=_MOST_OPEN_PHASES)  # with pids
         self._stepping_pid = b""
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether lines are waiting. Safe from another thread."""
+        try:
+            return os.stat(self.path).st_size > self._read_bytes
+        except OSError:
+            return False
+
     def read(self) -> None:
         """Adds the lines that have come since the last call to the progress."""
         size = os.fstat(self.fd).st_size
