@@ -25,7 +25,7 @@ _UTILIZATION_LAG_S = 1.2
 _IDLE_SHARE_OF_LOAD = 0.2  # of the power that stepping adds to an idle GPU's
 _MOST_BUSY_SHARE_OF_IDLE = 0.2
 _LEAST_SAMPLED_SHARE = 0.7
-_SHARED_FLAGS = DISQUALIFYING | {Flag.UNUSED}
+_SHARED_FLAGS = DISQUALIFYING | {Flag.IDLE_GPU}
 
 
 class GpuTrace(NamedTuple):

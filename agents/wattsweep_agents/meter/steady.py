@@ -1,4 +1,4 @@
-"""Measures a load that keeps going: a kernel in a loop, a job's steps or a server's work."""
+"""Measures a load that keeps going: a kernel in a loop, or a server's work."""
 
 import random
 from dataclasses import replace
@@ -17,23 +17,17 @@ from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.settling import temperature_is_steady
 from wattsweep_agents.meter.windows import FEWEST_BATCHES, WINDOW_SLACK, Segment, Windower, decide
 from wattsweep_core.errors import GpuError, WorkloadFailedError
-from wattsweep_core.jobs import CommandJob, LoopingJob, ProgressEvent, ReportingJob
+from wattsweep_core.jobs import LoopingJob, ProgressEvent, ReportingJob
 
 # Iterations of this length, in sensor periods, can keep step with the sensor and hide from it.
 _ALIASING_PERIODS = (0.05, 5.0)
 # Each phase is this far round from the last, which spreads any number of them evenly.
 _GOLDEN_TURN = 0.6180339887
 _RESTART_S = 0.03
-# The step in flight when the setting changes, and the next one.
+# The work in flight when the setting changes, and the next one.
 _EVENTS_DROPPED = 2
-_START_UP_EVENTS_DROPPED = 4
 _LONGEST_ITERATION_S = 300.0
-_LONGEST_STEP_S = 3600.0
 _LONGEST_SILENCE_OF_SENSORS_S = 10.0
-
-
-class JobEndedError(Exception):
-    """The command finished, without fault, before a point could be measured."""
 
 
 class SteadyMeter:
@@ -50,7 +44,6 @@ class SteadyMeter:
         self._monitor = monitor
         self._job = job
         self._loop = job if isinstance(job, LoopingJob) else None
-        self._command = job if self._loop is None and isinstance(job, CommandJob) else None
         self._config = config
         self._per = per
         self._period_s = sensor_period_s(monitor)
@@ -61,22 +54,16 @@ class SteadyMeter:
         self._covered_s = 0.0  # by the whole blocks of the last segment
         self._temperature_unsteady = False
 
-    def measure(self, *, starting_up: bool = False) -> TrialMeasurement:
+    def measure(self) -> TrialMeasurement:
         """The setting has been applied. A looping job is started here, and left stopped."""
-        try:
-            outcome = self._measure(starting_up)
-        except JobEndedError:
-            last = self._segments and self._decide(StopReason.JOB_ENDED)
-            if not last:
-                raise
-            outcome = last
+        outcome = self._measure()
         if self._loop is not None:
             self._loop.stop()
         return replace(outcome, drifting=outcome.drifting or self._temperature_unsteady)
 
-    def _measure(self, starting_up: bool) -> TrialMeasurement:
+    def _measure(self) -> TrialMeasurement:
         monitor, config = self._monitor, self._config
-        loaded_s = self._warm_up(starting_up)
+        loaded_s = self._warm_up()
         shifts_phase = self._can_alias()
         if shifts_phase:
             # A pause can lift a cap, so first give it time to bite, and never pause under one.
@@ -98,13 +85,11 @@ class SteadyMeter:
                 grown_s = min(1.25 * max(length_s, self._covered_s), config.max_time_s)
                 length_s = max(grown_s, length_s + self._period_s)
 
-    def _warm_up(self, starting_up: bool) -> float:
+    def _warm_up(self) -> float:
         """Returns the time since which the load and the clocks have been as they are."""
         monitor, config = self._monitor, self._config
         if self._loop is not None:
             self._start_at_next_phase()
-        elif starting_up:
-            self._await_events(_START_UP_EVENTS_DROPPED - _EVENTS_DROPPED)
         monitor.wait_for_clocks(config.settle_timeout_s)
         loaded_s = monitor.now_s()
         if self._loop is None:
@@ -206,11 +191,8 @@ class SteadyMeter:
         if events := self._job.take_progress():
             self._events += events
             self._heard_s = now_s
-        if self._command is not None and self._command.poll() is not None:
-            raise JobEndedError
-        patience_s = _LONGEST_STEP_S if self._command else _LONGEST_ITERATION_S
-        if now_s - self._heard_s > patience_s:
+        if now_s - self._heard_s > _LONGEST_ITERATION_S:
             raise WorkloadFailedError(
-                f"The workload reported no progress for {patience_s:.0f} s.",
+                f"The workload reported no progress for {_LONGEST_ITERATION_S:.0f} s.",
                 "Check that it is not hung, and that a server is being sent work.",
             )

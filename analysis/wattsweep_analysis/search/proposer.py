@@ -39,6 +39,7 @@ class Proposal(NamedTuple):
 class Contender(NamedTuple):
     setting: Setting
     chance_within_limits: float
+    cost: float  # over the default's
 
 
 class Proposer:
@@ -50,6 +51,7 @@ class Proposer:
         seed: int,
         prediction: Prediction,
     ) -> None:
+        self.caution = 0.0  # how far under the slowdown limit a setting must stay
         self._goal = goal
         self._default = default
         self._space = SearchSpace.around(default, candidates, seed)
@@ -87,7 +89,11 @@ class Proposer:
         typical_costs = np.median(self._objective(draws), axis=0)
         chances = np.isfinite(self._costs(draws, measured.indices, curve.points)).mean(axis=0)
         return [
-            Contender(self._space.settings[measured.indices[place]], float(chances[place]))
+            Contender(
+                self._space.settings[measured.indices[place]],
+                float(chances[place]),
+                float(typical_costs[place]),
+            )
             for place in np.argsort(typical_costs)
         ]
 
@@ -134,6 +140,8 @@ class Proposer:
         for limit in self._goal.all_limits:
             if (at_default := self._default.value(limit.quantity)) is not None:
                 ceiling = _log_ratio(limit.ceiling(at_default), at_default) + _ROUNDING
+                if limit.quantity == "time_s":
+                    ceiling -= self.caution
                 costs[self._log_ratios(limit.quantity, logs, at, points) > ceiling] = np.inf
         return costs
 

@@ -1,99 +1,20 @@
 """One search from the default to a confirmed answer."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from wattsweep_analysis.curves import Curve, Trial, curve_of, trials_of
-from wattsweep_analysis.goal import Goal, Limit
-from wattsweep_analysis.recommendation.choice import choose, ranked_options
-from wattsweep_analysis.search.proposer import Contender, Prior, Proposer
+from wattsweep_analysis.curves.trials import rows_by_trial
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.search.confirmation import PAIRS, WORTH_A_FINALIST, Confirmation, Turn
+from wattsweep_analysis.search.proposer import Prior, Proposer
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
+from wattsweep_core.phases import Watch
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import Setting
-
-PAIRS = 3
-# How likely each finalist must be to keep the limits: the last has nobody to fall back on.
-_LEAST_CHANCES = (0.35, 0.65, 0.95)
-
-
-@dataclass
-class Confirmation:
-    default: Setting
-    goal: Goal
-    finalists: list[Setting] = field(default_factory=list)
-    turns: list[Setting] = field(default_factory=list)  # still to be measured
-
-    @property
-    def trials_wanted(self) -> int:
-        return len(self.turns) if self.finalists else 2 * PAIRS
-
-    @property
-    def has_room(self) -> bool:
-        return len(self.finalists) < len(_LEAST_CHANCES)
-
-    def begin(self, contenders: Sequence[Contender], curve: Curve, trials: Sequence[Trial]) -> bool:
-        """Take on the best setting that has not had its turn. False if none beats the default."""
-        hopeful = []
-        for contender in contenders:
-            if contender.setting == self.default and contender.chance_within_limits > 0.5:
-                break
-            untested = contender.setting not in (self.default, *self.finalists)
-            if untested and contender.chance_within_limits >= _LEAST_CHANCES[0]:
-                hopeful.append(contender)
-        if not hopeful and not self.finalists and (option := choose(curve, self.goal).option):
-            # However doubtful, it is what `recommend` would name, so it must be put to the test.
-            hopeful = [Contender(option.point.setting, 0.0)]
-        if not hopeful:
-            return False
-        for limit in self.goal.all_limits:
-            if not limit.relative:  # the default warms up as the others do
-                hopeful = _under_ceiling_now(limit, hopeful, trials) or hopeful
-        least_chance = _LEAST_CHANCES[len(self.finalists)]
-        likely = [c for c in hopeful if c.chance_within_limits >= least_chance] or hopeful
-        self.finalists.append(likely[0].setting)
-        self.turns = [likely[0].setting, self.default] * PAIRS
-        return True
-
-    def took_turn(self, trials: Sequence[Trial]) -> None:
-        """A finalist that fails twice is not worth its other turns."""
-        self.turns.pop(0)
-        own = [t for t in trials if t.confirms and t.setting == self.finalists[-1]]
-        if sum(not trial.usable for trial in own) > 1:
-            self.turns.clear()
-
-    def fit_into(self, trials_left: float) -> None:
-        """A pair that has begun is finished: half of one compares with nothing."""
-        if trials_left < 2 and len(self.turns) % 2 == 0:
-            self.turns.clear()
-
-    def is_settled(self, trials: Sequence[Trial]) -> bool:
-        """Whether a finalist kept the limits, or cannot be judged because the default failed."""
-        if not self.finalists or self.turns:
-            return False
-        fresh = [trial for trial in trials if trial.confirms]
-        curve = curve_of(fresh)
-        options = ranked_options(curve, self.goal)
-        if curve.problem:
-            return any(trial.usable for trial in fresh)
-        return any(option.allowed and not option.point.is_default for option in options)
-
-
-def _under_ceiling_now(
-    limit: Limit, contenders: list[Contender], trials: Sequence[Trial]
-) -> list[Contender]:
-    """A GPU draws more as it warms up, so a first reading is raised as far as any rose."""
-    readings = defaultdict(list)
-    for trial in trials:
-        if trial.energy_j and (value := trial.value(limit.quantity)):
-            readings[trial.setting].append(value)
-    rise = max((own[-1] / own[0] for own in readings.values()), default=1.0)
-    over = {setting for setting, own in readings.items() if own[0] * rise > limit.most}
-    return [contender for contender in contenders if contender.setting not in over]
-
 
 _MOST_FAILURES_IN_A_ROW = 3
 _LEAST_POINTS = 6  # fewer could all agree with the physics by chance
@@ -131,6 +52,7 @@ class Request:
     phase: Phase
     is_default: bool
     number: int  # counts from 0, and tells repeats of one setting apart
+    watch: Watch | None = None
 
 
 class Tuning:
@@ -158,11 +80,12 @@ class Tuning:
         self._candidates, self._default, self._goal = candidates, default, goal
         self._max_points, self._seed, self._prior = max_points, abs(seed), prior
         self._told: list[Request] = []
+        self._points: list[Point] = []
         self._trials: list[Trial] = []
         self._open: Request | None = None
         self._proposer: Proposer | None = None
         self._confirmation = Confirmation(default, goal)
-        self._trials_left = math.inf
+        self._trials_left = self._left_s = math.inf
         self._done = False
 
     @property
@@ -173,26 +96,61 @@ class Tuning:
     def ask(self) -> Request | None:
         """The next trial, or None when there is an answer."""
         if self._open is None and not self._done:
-            setting = self._next_setting()
-            self._done = setting is None
-            if setting is not None:
+            turn = self._next_turn()
+            self._done = turn is None
+            if turn is not None:
                 phase = Phase.CONFIRM if self._confirmation.turns else Phase.SEARCH
-                self._open = Request(setting, phase, setting == self._default, len(self._told))
+                is_default = turn.setting == self._default
+                self._open = Request(turn.setting, phase, is_default, len(self._told), turn.watch)
         return self._open
 
     def tell(self, request: Request, points: Sequence[Point]) -> None:
-        """The trial's rows, one for each GPU. No rows at all count as a failure."""
+        """The trial's rows, and those of the pauses in it. No rows at all count as a failure."""
         if request != self._open:
             return
         self._open = None
         self._told.append(request)
-        self._trials += trials_of(_as_requested(point, request) for point in points)
+        self._add([_as_requested(point, request) for point in points])
         if request.phase is Phase.CONFIRM:
             self._confirmation.took_turn(self._trials)
 
-    def allow(self, trials: float) -> None:
-        """Only this many more fit. Call it before each `ask`, as the estimate changes."""
-        self._trials_left = trials
+    def withdraw(self) -> None:
+        """The open trial was lost through no fault of its setting's. It will be asked for again."""
+        self._open = None
+
+    def recall(self, points: Sequence[Point]) -> None:
+        """The rows of an earlier run of this search. Call it before the first `ask`."""
+        for rows in rows_by_trial(points):
+            first = rows[0]
+            if first.job_phase is not None or first.phase is Phase.HOLD:
+                self._points += [replace(row, search_round=0) for row in rows]
+            elif first.setting == self._default or first.setting in self._candidates:
+                phase = first.phase or Phase.SEARCH
+                request = Request(first.setting, phase, first.is_default, len(self._told))
+                self._told.append(request)
+                self._points += [_as_requested(row, request) for row in rows]
+        self._trials = trials_of(self._points)
+        self._confirmation.recall(self._trials)
+
+    def observe(self, points: Sequence[Point]) -> bool:
+        """The rows of a hold. Whether they put the answer in doubt, so that `ask` has more."""
+        winner = self._confirmation.winner(self._trials)
+        self._add([replace(point, search_round=0) for point in points])
+        if winner is not None and not self._confirmation.has_kept_limits(winner, self._trials):
+            self._done = False
+            self._confirmation.reopen(winner)
+        return not self._done
+
+    def allow(self, trials: float, time_s: float = math.inf) -> None:
+        """Only this much more fits. Call it before each `ask`, as the estimate changes."""
+        self._trials_left, self._left_s = trials, time_s
+
+    def _add(self, points: Sequence[Point]) -> None:
+        self._points += points
+        if any(point.first_step is not None for point in points):
+            self._trials = trials_of(self._points)  # each pause changes the cycle of them all
+        else:
+            self._trials += trials_of(points)
 
     @property
     def _hurried(self) -> bool:
@@ -202,31 +160,38 @@ class Tuning:
         pairs = min((len(self._told) + self._trials_left) / _TRIALS_TO_AFFORD_A_PAIR, PAIRS)
         return self._trials_left < 1 + 2 * max(int(pairs), 1)
 
-    def _next_setting(self) -> Setting | None:
-        confirmation = self._confirmation
+    def _next_turn(self) -> Turn | None:
+        confirmation, trials = self._confirmation, self._trials
         if not self._told:
-            return self._default
+            return Turn(self._default)
         confirmation.fit_into(self._trials_left)
         if confirmation.turns:
             return confirmation.turns[0]
         if self._was_disturbed():
-            return self._told[-1].setting
-        if confirmation.is_settled(self._trials) or not confirmation.has_room:
+            return Turn(self._told[-1].setting)
+        if confirmation.extend(trials, self._trials_left, self._left_s):
+            return confirmation.turns[0]
+        curve = curve_of(trials) if trials else None
+        winner = confirmation.winner(trials) if confirmation.finalists else None
+        # What a job's pauses and drift hid from the search may show in confirmation.
+        if winner is not None and curve is not None and curve.cycle is None:
             return None
-        curve = curve_of(self._trials) if self._trials else None
+        if confirmation.cannot_judge(trials) or not confirmation.has_room:
+            return None
         if curve is None or curve.default is None or curve.default.power_w is None:
             self.stop_reason = SearchEnd.NO_DEFAULT
             return None
+        proposer = self._proposer_for(curve)
+        proposer.caution = confirmation.caution(trials)
         # After a winner has broken a limit, any points left go to finding a better second.
         found = self._search(curve)
         if isinstance(found, Setting):
             self.stop_reason = None
-            return found
+            return Turn(found)
         self.stop_reason = found
-        if self._trials_left < 2:
+        if self._trials_left < (2 if winner is None else 2 * PAIRS):
             return None
-        contenders = self._proposer_for(curve).contenders(curve)
-        begun = confirmation.begin(contenders, curve, self._trials)
+        begun = confirmation.begin(proposer.contenders(curve), curve, trials, winner)
         return confirmation.turns[0] if begun else None
 
     def _was_disturbed(self) -> bool:
@@ -248,7 +213,7 @@ class Tuning:
         if worked.isdisjoint(tried[-_MOST_FAILURES_IN_A_ROW:]):
             return SearchEnd.FAILURES
         proposal = self._proposer_for(curve).propose(curve, tried)
-        if proposal is None or proposal.expected_gain < self._worthwhile_gain(len(tried)):
+        if proposal is None or proposal.expected_gain < self._worthwhile_gain(len(tried), curve):
             return SearchEnd.CONVERGED
         return proposal.setting
 
@@ -262,18 +227,23 @@ class Tuning:
             )
         return self._proposer
 
-    def _worthwhile_gain(self, tried: int) -> float:
+    def _worthwhile_gain(self, tried: int, curve: Curve) -> float:
         """Each further setting must promise more. Whoever names a budget is willing to spend it."""
         if tried < _LEAST_POINTS:
             return 0.0
+        if curve.cycle and self._confirmation.finalists and tried < 2 * _USUAL_POINTS:
+            return WORTH_A_FINALIST / 2
         if self._max_points is None:
             return 0.001 if tried < _USUAL_POINTS else 0.02
         return 1e-4 * 1.5 ** (tried - _USUAL_POINTS)
 
 
 def _as_requested(point: Point, request: Request) -> Point:
+    if point.job_phase is not None:
+        return replace(point, search_round=0)
     return replace(
         point,
+        search_round=None if point.first_step is None else 0,
         trial_id=str(request.number),
         core_mhz=request.setting.core_mhz,
         mem_mhz=request.setting.mem_mhz,

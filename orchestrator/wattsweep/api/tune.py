@@ -11,26 +11,28 @@ from wattsweep.api.measure import as_real_work
 from wattsweep.api.recommend import recommend
 from wattsweep.coordination.coordinator import Coordinator
 from wattsweep.coordination.execute import coordinating
-from wattsweep.coordination.recorder import open_recorder
+from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.coordination.tune_schedule import TuneSchedule
 from wattsweep.plans.grid import Grid
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import PathLike, Plan, TuneOptions, plan_for
 from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
 from wattsweep.plans.search_axes import knob_to_give_up, search_axes, with_top_memory_left
+from wattsweep.plans.stored import same_hardware
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate, Update
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.search import Tuning
-from wattsweep_core.errors import GpuError, InputError
-from wattsweep_core.point import Status
+from wattsweep_core.errors import GpuError, InputError, StoreError
+from wattsweep_core.point import Point
 from wattsweep_core.setting import DEFAULT, Knob
-from wattsweep_core.specs import CommandSpec, ServerSpec, WorkloadSpec
+from wattsweep_core.specs import CommandSpec, Output, ServerSpec, WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_workloads.commands import AttachedServer, check_command
 
 _COMMAND_NOTE = (
-    "Unless the command calls wattsweep.step(), it is run from start to end, a dozen times or more."
+    "Unless the command draws a tqdm bar or calls wattsweep.step(), it is run from start to end, "
+    "a dozen times or more."
 )
 _SERVER_NOTE = (
     "A server that keeps up with its load does the same work a second at any clock, so slowdown "
@@ -42,13 +44,17 @@ _SERVER_NOTE = (
 class Tuned:
     answer: recommendation.Recommendations
     run: Run
-    exit_code: int | None  # of the command, if it failed
+    exit_code: int | None  # of the command, if it failed or was left to run to its end
+    whole_job: tuple[
+        Point, ...
+    ] = ()  # with `keep_running`: what it used on each GPU, tuning and all
 
 
 @with_keywords
 def tune(
     *,
     out: PathLike | None = None,
+    output: Output | str | None = None,
     on_update: OnUpdate | None = None,
     **options: Unpack[TuneOptions],
 ) -> Tuned:
@@ -59,6 +65,8 @@ def tune(
 
     Args:
         out: the new folder for the run. By default, one under ./runs.
+        output: where a job prints under `keep_running`, as for `measure`. By default its text goes
+            to `on_update` if there is one, and else to this process's streams.
         on_update: is called with notes, live readings and finished points.
         options: the flags of `wattsweep tune`, such as command=["python", "train.py"] and
             max_slowdown="5%". `core`, `mem` and `power` give the settings to choose from; without
@@ -71,6 +79,23 @@ def tune(
         plan = replace(plan, attach=plan.metric_url is not None or plan.work is not None)
     if plan.replay is not None and plan.seed is None:
         plan = replace(plan, seed=0)  # one table, one answer
+    return _tune(plan, recorder, output or (Output.CAPTURE if on_update else Output.INHERIT))
+
+
+def resume_tuning(plan: Plan, recorder: Recorder, run: Run, *, captures_output: bool) -> Run:
+    verdicts = {answer.verdict for answer in recommend(run).recommendations} if run.points else ()
+    if run.manifest.is_complete and recommendation.Verdict.INCONCLUSIVE not in verdicts:
+        recorder.note("The run is already complete.")
+        return run
+    if plan.keep_running:
+        recorder.note("Your job is started again, and runs to its end.")
+    return _tune(plan, recorder, Output.CAPTURE if captures_output else Output.INHERIT, run).run
+
+
+def _tune(
+    plan: Plan, recorder: Recorder, output: Output | str, earlier: Run | None = None
+) -> Tuned:
+    """With `earlier`, the search goes on from the trials of that run, on the same GPUs."""
     goal, max_points, keep_running = plan.goal, plan.max_points, plan.keep_running
     prior = None
     if plan.model is not None:
@@ -85,14 +110,14 @@ def tune(
         )
 
     make_tuning(Grid(DEFAULT, ()))  # checks max_points before any GPU is touched
-    job = _job(plan)
+    job = _job(plan, output)
 
     def coordinate(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
         if keep_running and len(resolved.groups) > 1:
             raise InputError("--keep-running runs one job on all its GPUs.", "Drop --gpus-per-job.")
-        schedule = TuneSchedule(
-            resolved, make_tuning, max_points=max_points, budget_s=plan.budget, tell=recorder
-        )
+        if earlier is not None:
+            same_hardware(earlier.manifest.gpus, resolved.gpu_specs)
+        schedule = TuneSchedule(resolved, make_tuning, recorder, earlier.points if earlier else ())
         return coordinating(resolved, schedule, recorder, engine="inline", once_only=keep_running)
 
     with ExitStack() as stack:
@@ -104,17 +129,13 @@ def tune(
         elif job and not (keep_running or plan.step_pattern):
             recorder.note(_COMMAND_NOTE)
         coordinator.run()
-        points = recorder.points
-        if keep_running and points and all(point.status is Status.OK for point in points):
-            best = recommendation.recommend(points, goal).recommendations[0].setting
-            recorder.note(f"The job runs on to its end with: {best}.")
-            coordinator.finish_job(resolved.groups[0], best)
-    assert recorder.folder is not None
+    if recorder.folder is None:
+        raise StoreError("The run could not be stored.", "Give an --out that can be written to.")
     run = open_run(recorder.folder)
-    return Tuned(recommend(run), run, coordinator.child_exit_code)
+    return Tuned(recommend(run), run, coordinator.child_exit_code, tuple(coordinator.whole_job))
 
 
-def _job(plan: Plan) -> WorkloadSpec | None:
+def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
     """The command or server; None for workloads from the catalogue or a table."""
     if (plan.step_pattern is not None or plan.keep_running) and not plan.command:
         raise InputError(
@@ -128,7 +149,7 @@ def _job(plan: Plan) -> WorkloadSpec | None:
         assert isinstance(spec, CommandSpec)
         spec = replace(spec, counts_steps=True, step_pattern=plan.step_pattern)
         check_command(spec)
-        return as_real_work(spec) if plan.keep_running else spec
+        return as_real_work(spec, output) if plan.keep_running else spec
     if not plan.attach or metric_url is None or work is None:
         raise InputError(
             "--attach, --metric-url and --work go together.",

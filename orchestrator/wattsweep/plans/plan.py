@@ -149,10 +149,12 @@ class Plan:
         parse.text,
         "REGEX",
         "Count each output line that matches as one step, so that settings can be compared "
-        "without restarting the job. A job that calls wattsweep.step() needs no pattern.",
+        "without restarting the job. A job that draws a tqdm bar or calls wattsweep.step() needs "
+        "no pattern.",
     )
     keep_running: bool = JOBS.switch(
-        "After the search, let the job run to its end under the best setting."
+        "After the search, let the job run to its end under the best setting, and tune it anew "
+        "if it changes."
     )
     attach: bool = JOBS.switch(
         "Use a server that is already running, in place of a command. Needs --metric-url."
@@ -404,6 +406,7 @@ class SweepOptions(_WorkloadOptions, _SettingOptions, _ClusterOptions, total=Fal
 
 
 class ResumeOptions(_ClusterOptions, DemoOptions, total=False):
+    budget: float | str | None
     env: str | Sequence[str] | None
     metrics: str | None
     force: bool | None
