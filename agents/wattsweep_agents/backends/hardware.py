@@ -7,6 +7,7 @@ from wattsweep_agents.backends.nvml.driver import (
     describe_driver,
     discover,
     one_read,
+    persistence_mode,
     survey,
 )
 from wattsweep_agents.backends.nvml.layout import Layout, MigSlice, read_layout
@@ -22,6 +23,7 @@ __all__ = [
     "one_read",
     "open_control",
     "open_reader",
+    "persistence_mode",
     "read_layout",
     "survey",
 ]

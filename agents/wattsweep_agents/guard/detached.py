@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from wattsweep_agents.guard.knobs import not_restored, refuse_mig
 from wattsweep_agents.guard.lease import lease_ended, send_renewal
-from wattsweep_agents.guard.link import GuardLink, Message, unpack_error
+from wattsweep_agents.guard.link import Caller, GuardLink, Message, unpack_error
 from wattsweep_agents.guard.recovery import recover
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.errors import GpuError, LeaseExpiredError, RestoreError, WattsweepError
@@ -16,7 +16,7 @@ from wattsweep_core.setting import Setting
 
 DEFAULT_LEASE_S = 10.0
 # A guard that takes longer than this, or than the lease, to answer counts as hung.
-_SHORTEST_PATIENCE_S = 5.0
+SHORTEST_PATIENCE_S = 5.0
 _WATCH_PERIOD_S = 0.25
 
 
@@ -27,15 +27,23 @@ class DetachedGuard:
     owner left is carried out first. Raises GpuBusyError, NoPermissionError or RestoreError.
     """
 
-    def __init__(self, gpu: GpuInfo, *, lease_s: float = DEFAULT_LEASE_S, owner: str) -> None:
+    def __init__(
+        self,
+        gpu: GpuInfo,
+        *,
+        lease_s: float = DEFAULT_LEASE_S,
+        owner: str,
+        caller: Caller | None = None,
+    ) -> None:
         refuse_mig(gpu)
         self._gpu = gpu
         self._folder = state_dir()
-        self._patience_s = max(lease_s, _SHORTEST_PATIENCE_S)
+        self._patience_s = max(lease_s, SHORTEST_PATIENCE_S)
         self._turn = threading.Lock()
         self._end: WattsweepError | None = None
         self._failure: WattsweepError | None = None
-        self._link = GuardLink(self._folder, gpu.uuid, gpu.label, owner)
+        self._link = GuardLink(self._folder, gpu.uuid, gpu.label, owner, caller)
+        self.process = self._link.process
         try:
             self._claim(lease_s)
         except BaseException:

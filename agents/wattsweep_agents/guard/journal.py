@@ -1,9 +1,10 @@
 """The record on disk of what was changed on a GPU, and what was there before."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from wattsweep_agents.guard.knobs import Change, Control, Value
 from wattsweep_agents.guard.state_dir import GpuFiles, publishing
@@ -11,6 +12,7 @@ from wattsweep_agents.guard.trust import UntrustedPathError, open_trusted
 from wattsweep_core.errors import GpuError, RestoreError
 
 FORMAT = 1
+_Record = TypeVar("_Record")
 _DISCARD = "`sudo wattsweep restore --discard` unlocks that GPU's clocks and sets the file aside."
 
 
@@ -41,33 +43,46 @@ class Journal:
 
 def write_journal(files: GpuFiles, journal: Journal) -> None:
     """Returns once it is on disk. A journal without changes is removed."""
+    document = {"format": FORMAT, **asdict(journal)}
+    write_document(files.journal, document if journal.changes else None)
+
+
+def read_journal(files: GpuFiles) -> Journal | None:
+    return read_document(files.journal, files.uuid, FORMAT, _parse)
+
+
+def write_document(path: Path, document: dict[str, Any] | None) -> None:
+    """None removes the file."""
     try:
-        if not journal.changes:
-            files.journal.unlink(missing_ok=True)
+        if document is None:
+            path.unlink(missing_ok=True)
             return
-        with publishing(files.journal) as file:
-            document = {"format": FORMAT, **asdict(journal)}
+        with publishing(path) as file:
             file.write(json.dumps(document, indent=1).encode() + b"\n")
     except OSError as error:
         raise GpuError(
-            f"The journal {files.journal} cannot be written: {error.strerror}.",
+            f"The journal {path} cannot be written: {error.strerror}.",
             "No GPU is changed without one. Make room there, or set WATTSWEEP_STATE_DIR.",
         ) from error
 
 
-def read_journal(files: GpuFiles) -> Journal | None:
-    path = files.journal
-    doubt = f"{files.uuid} may have been left changed."
+def read_document(
+    path: Path, uuid: str, known_format: int, parse: Callable[[dict[str, Any]], _Record]
+) -> _Record | None:
+    """`parse` raises ValueError, KeyError or TypeError for what it does not understand."""
+    doubt = f"{uuid} may have been left changed."
     try:
         with open_trusted(path) as file:
             document = json.load(file)
-        if document["format"] > FORMAT:
+        if document["format"] > known_format:
             raise UnreadableJournalError(
                 f"{doubt} Its journal {path} has format {document['format']}, "
-                f"and this wattsweep reads format {FORMAT}.",
+                f"and this wattsweep reads format {known_format}.",
                 f"Run `restore` with the newer wattsweep that wrote it. Failing that, {_DISCARD}",
             )
-        return _parse(document, files.uuid)
+        if document["format"] != known_format or document["gpu_uuid"] != uuid:
+            raise ValueError("not a journal of this GPU")
+        return parse(document)
     except FileNotFoundError:
         return None
     except UntrustedPathError as error:
@@ -80,17 +95,15 @@ def read_journal(files: GpuFiles) -> Journal | None:
         raise UnreadableJournalError(cause, _DISCARD) from error
 
 
-def _parse(document: dict[str, Any], uuid: str) -> Journal:
+def _parse(document: dict[str, Any]) -> Journal:
     texts = [document[key] for key in ("gpu_uuid", "gpu_label", "boot_id", "changed_by")]
-    changes = tuple(_parse_change(entry) for entry in document["changes"])
-    if document["format"] != FORMAT or texts[0] != uuid or not changes:
-        raise ValueError("not a journal of this GPU")
-    if not all(isinstance(text, str) and text for text in texts):
-        raise ValueError("a text is missing")
-    return Journal(uuid, texts[1], texts[2], texts[3], changes)
+    changes = tuple(parse_change(entry) for entry in document["changes"])
+    if not (changes and all(isinstance(text, str) and text for text in texts)):
+        raise ValueError("a field is missing")
+    return Journal(texts[0], texts[1], texts[2], texts[3], changes)
 
 
-def _parse_change(entry: dict[str, Any]) -> Change:
+def parse_change(entry: dict[str, Any]) -> Change:
     control = Control(entry["control"])
     was_unlocked = control.is_lock and entry["found"] is None
     found = None if was_unlocked else _parse_value(control, entry["found"])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from wattsweep_core.device import GpuControl
+from wattsweep_core.device import GpuControl, GpuReader
 from wattsweep_core.errors import (
     GpuError,
     GpuLostError,
@@ -68,7 +68,7 @@ class Change:
         return f"{self.control.noun} {requested} (was {found})"
 
 
-def read_value(gpu: GpuControl, control: Control) -> Value | None:
+def read_value(gpu: GpuReader, control: Control) -> Value | None:
     """What is set now, or None where the driver does not tell. It never tells for a lock."""
     if control is Control.APPLICATION_CLOCKS:
         return gpu.application_clocks_mhz()
@@ -123,7 +123,8 @@ def _undo_and_verify(gpu: GpuControl, change: Change) -> None:
 def needs_privilege(cause: str) -> NoPermissionError:
     return NoPermissionError(
         cause,
-        "Changing a GPU needs root (in a container, root with SYS_ADMIN): run this with sudo. "
+        "Changing a GPU needs root (in a container, root with SYS_ADMIN): run this with sudo, "
+        "or ask the administrator for `wattsweep daemon`. "
         "`wattsweep measure` changes nothing and needs no privilege.",
     )
 
@@ -162,6 +163,8 @@ class Knobs:
         self._permit = permit
         self._baseline = baseline or {}
         self._changes = {change.control: change for change in left_over}
+        # A left-over change may never have reached the driver, or have been overwritten since.
+        self._unsure = set(self._changes)
         self._missing_locks: set[Control] = set()
 
     def apply(self, setting: Setting) -> None:
@@ -251,9 +254,9 @@ class Knobs:
             self._put_back(control)
             return
         before = self._changes.get(control)
-        if before is not None and before.requested == value:
+        if before is not None and before.requested == value and control not in self._unsure:
             return
-        change = Change(control, found, value, confirmed=before is not None)
+        change = Change(control, found, value, confirmed=before is not None and before.confirmed)
         self._record(list({**self._changes, control: change}.values()))
         self._changes[control] = change
         try:
@@ -261,10 +264,11 @@ class Knobs:
             write_value(self._gpu, control, value)
         except (NotSupportedError, NoPermissionError, LeaseExpiredError):
             # These leave the knob untouched, and a reset would drop a lock that is not ours.
-            if before is None:
+            if not change.confirmed and control not in self._unsure:
                 self._forget(control)
             raise
-        if before is None:
+        self._unsure.discard(control)
+        if not change.confirmed:
             self._changes[control] = replace(change, confirmed=True)
             self._record(list(self._changes.values()))
 

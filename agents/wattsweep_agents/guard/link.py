@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wattsweep_agents.guard.owner import ProcessId
-from wattsweep_agents.guard.site import site_config_path
+from wattsweep_agents.guard.site_file import site_config_path
 from wattsweep_core import errors
 from wattsweep_core.account import invoking_account
 from wattsweep_core.errors import GpuError, WattsweepError
@@ -59,28 +59,41 @@ _EXIT_TIMEOUT_S = 5.0
 _LONGEST_COMMAND = 300
 
 
-def _user_name() -> str:
-    if account := invoking_account():
-        return account.name
+def user_name(uid: int) -> str:
     try:
-        return pwd.getpwuid(os.geteuid()).pw_name
+        return pwd.getpwuid(uid).pw_name
     except KeyError:
-        return f"uid {os.geteuid()}"
+        return f"uid {uid}"
+
+
+def calling_user() -> str:
+    account = invoking_account()
+    return account.name if account else user_name(os.geteuid())
+
+
+class Caller(NamedTuple):
+    """Whom a guard serves. Its lease ends when that process does."""
+
+    user: str
+    process: ProcessId
 
 
 class GuardLink:
     """One guard process. Not for two threads at once, except for sending on `renewals`."""
 
-    def __init__(self, folder: Path, uuid: str, label: str, command: str) -> None:
+    def __init__(
+        self, folder: Path, uuid: str, label: str, command: str, caller: Caller | None = None
+    ) -> None:
+        caller = caller or Caller(calling_user(), ProcessId.current())
         site_config = site_config_path()
         self._claim = {
             "folder": str(folder),
             "site_config": site_config and str(site_config),
             "uuid": uuid,
             "label": label,
-            "user": _user_name(),
+            "user": caller.user,
             "command": shortened(printable(command), _LONGEST_COMMAND),
-            "agent": asdict(ProcessId.current()),
+            "agent": asdict(caller.process),
         }
         self._numbers = count()
         self._requests, their_requests = socket.socketpair(type=socket.SOCK_SEQPACKET)

@@ -43,7 +43,11 @@ class ProcessId:
 
     @classmethod
     def current(cls) -> "ProcessId":
-        return cls(os.getpid(), _start_ticks(os.getpid()), _namespace())
+        return cls.of(os.getpid())
+
+    @classmethod
+    def of(cls, pid: int) -> "ProcessId":
+        return cls(pid, _start_ticks(pid), _namespace())
 
     @property
     def has_ended(self) -> bool:
@@ -74,7 +78,7 @@ class Owner:
     since: str  # ISO 8601
     agent: ProcessId
     guard: ProcessId
-    only_recovering: bool = False
+    only_recovering: bool = False  # or changing a lasting setting: either is over in a moment
 
     @property
     def is_leaving(self) -> bool:

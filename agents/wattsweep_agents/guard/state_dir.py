@@ -12,11 +12,21 @@ from wattsweep_core.atomic import replacing
 from wattsweep_core.errors import InputError
 
 DEFAULT_STATE_DIR = Path("/var/lib/wattsweep")
-_UUID = r"[A-Za-z0-9][A-Za-z0-9_-]*"
+UUID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]*"
 
 
 def state_dir() -> Path:
     return Path(os.environ.get("WATTSWEEP_STATE_DIR") or DEFAULT_STATE_DIR).absolute()
+
+
+def daemon_socket() -> Path:
+    return state_dir() / "daemon.sock"
+
+
+def goes_through_daemon() -> bool:
+    """Whoever can write a journal has a guard of their own; others ask the daemon, if any."""
+    can_write = os.access(state_dir(), os.W_OK, effective_ids=True)
+    return not can_write and os.path.exists(daemon_socket())
 
 
 @dataclass(frozen=True)
@@ -27,12 +37,16 @@ class GpuFiles:
     uuid: str
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(_UUID, self.uuid):
+        if not re.fullmatch(UUID_PATTERN, self.uuid):
             raise InputError(f"{self.uuid!r} is not a GPU's UUID.", "`nvidia-smi -L` lists them.")
 
     @property
     def journal(self) -> Path:
         return self.folder / f"{self.uuid}.journal"
+
+    @property
+    def lasting(self) -> Path:
+        return self.folder / f"{self.uuid}.lasting"
 
     @property
     def lock(self) -> Path:
@@ -44,12 +58,13 @@ class GpuFiles:
 
 
 def list_gpu_files(folder: Path) -> list[GpuFiles]:
-    """The GPUs that have a journal or an owner's record. A missing folder has none."""
+    """The GPUs that have a journal, a lasting setting or an owner. A missing folder has none."""
     try:
         trusted = resolve_trusted(folder)
     except FileNotFoundError:
         return []
-    matches = (re.fullmatch(rf"({_UUID})\.(journal|owner)", name) for name in os.listdir(trusted))
+    pattern = rf"({UUID_PATTERN})\.(journal|lasting|owner)"
+    matches = (re.fullmatch(pattern, name) for name in os.listdir(trusted))
     return [GpuFiles(trusted, uuid) for uuid in sorted({m[1] for m in matches if m})]
 
 

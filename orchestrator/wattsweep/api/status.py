@@ -1,7 +1,9 @@
 """What wattsweep has changed on this node, and putting it back."""
 
+from concurrent.futures import wait
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal, overload
 
@@ -9,10 +11,16 @@ from wattsweep_agents.backends import hardware
 from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.guard import Claim, ClaimState, Recovery, list_claims, recover_all
+from wattsweep_agents.guard.lasting import Hold, combined, list_lasting
 from wattsweep_agents.guard.link import START_TIMEOUT_S
+from wattsweep_agents.guard.other_writers import other_writers
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.setting import Setting
+from wattsweep_core.threads import in_daemon_thread
+
+_DRIVER_PATIENCE_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -39,18 +47,48 @@ class GpuStatus:
 
 
 @dataclass(frozen=True)
+class LastingStatus:
+    """A GPU with a lasting setting. `overwritten` says where something else has changed it."""
+
+    gpu_uuid: str
+    label: str
+    setting: Setting
+    holds: tuple[Hold, ...]
+    in_force: bool
+    overwritten: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class NodeStatus:
-    """GPUs that wattsweep neither holds nor has left changed are not listed."""
+    """`gpus` are those that a run holds or that need restoring."""
 
     state_dir: Path
     gpus: tuple[GpuStatus, ...]
     needs_restore: bool
+    lasting: tuple[LastingStatus, ...] = ()
 
 
 def status() -> NodeStatus:
-    """List the GPUs that a run holds or has left changed on this node. Needs no root."""
+    """List the GPUs that are held, left changed or at a lasting setting here. Needs no root."""
     gpus = tuple(map(_gpu_status, list_claims()))
-    return NodeStatus(state_dir(), gpus, any(gpu.needs_restore for gpu in gpus))
+    return NodeStatus(state_dir(), gpus, any(gpu.needs_restore for gpu in gpus), _lasting())
+
+
+def _lasting() -> tuple[LastingStatus, ...]:
+    records = [record for record in list_lasting() if record.in_this_boot().holds]
+    looks = [in_daemon_thread(partial(other_writers, r, hardware.open_reader)) for r in records]
+    wait(looks, _DRIVER_PATIENCE_S)  # a hung driver must not hang `status`
+    statuses = []
+    for record, look in zip(records, looks, strict=True):
+        holds = record.in_this_boot().holds
+        signs = tuple(look.result().values()) if look.done() else ()
+        in_force = record.is_in_force and not signs
+        statuses.append(
+            LastingStatus(
+                record.gpu_uuid, record.gpu_label, combined(holds), holds, in_force, signs
+            )
+        )
+    return tuple(statuses)
 
 
 def _gpu_status(claim: Claim) -> GpuStatus:
@@ -89,6 +127,7 @@ def restore(*, discard: bool = False, check_driver: Literal[True]) -> list[GpuIn
 def restore(*, discard: bool = False, check_driver: bool = False) -> RestoreResult | list[GpuInfo]:
     """Put back the GPUs that a killed run left changed, as their journals say. Needs root.
 
+    After a reboot, it also sets what `apply(persist=True)` asked for.
     A GPU that a live run holds is never touched. A GPU that could not be put back is listed in
     `failures`, and keeps its journal.
 
@@ -103,5 +142,5 @@ def restore(*, discard: bool = False, check_driver: bool = False) -> RestoreResu
         with advice_for_pods():
             return within(START_TIMEOUT_S, hardware.discover)
     recoveries = tuple(recover_all(discard=discard))
-    held = tuple(gpu for gpu in status().gpus if gpu.state is ClaimState.HELD)
+    held = tuple(_gpu_status(claim) for claim in list_claims() if claim.state is ClaimState.HELD)
     return RestoreResult(recoveries, held)

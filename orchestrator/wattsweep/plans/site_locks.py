@@ -7,6 +7,7 @@ from wattsweep.plans.plan import Plan
 from wattsweep_agents.guard.site import SiteSurvey, unmatched_sections
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import Knob, Setting
+from wattsweep_core.text import some_of
 
 Lock = tuple[int, int] | None
 
@@ -41,12 +42,30 @@ def above_lock_notes(settings: Sequence[Setting], gpu: GpuInfo) -> list[str]:
 
 def site_config_notes(plan: Plan, surveys: Sequence[SiteSurvey], *, has_guards: bool) -> list[str]:
     """A guard refuses a faulty config itself, so only a dry run needs to be told of one."""
+    notes = _lasting_notes(surveys)
     if plan.observe:
-        return []
-    notes = [] if has_guards else [error for survey in surveys for error in survey.errors]
+        return notes
+    if not has_guards:
+        notes += [error for survey in surveys for error in survey.errors]
     if unmatched := unmatched_sections(surveys):
         notes.append(" ".join(unmatched))
+    for access in filter(None, (survey.access for survey in surveys)):
+        if access.min_core_mhz:
+            notes.append(f"The site allows core clocks from {access.min_core_mhz:g} MHz.")
+        if access.min_power_limit_w:
+            notes.append(f"The site allows power limits from {access.min_power_limit_w:g} W.")
     return list(dict.fromkeys(notes))
+
+
+def _lasting_notes(surveys: Sequence[SiteSurvey]) -> list[str]:
+    labels: dict[str, list[str]] = {}
+    for survey in surveys:
+        for label, setting in survey.lasting.items():
+            labels.setdefault(setting, []).append(label)
+    return [
+        f"The default of {some_of(each)} is a lasting setting: {setting}."
+        for setting, each in labels.items()
+    ]
 
 
 def _lowest(locks_mhz: Iterable[Lock]) -> Lock:

@@ -132,7 +132,7 @@ def test_the_agent_restores_unasked_when_its_guard_is_killed(gpus, found, open_g
 
 @pytest.mark.slow
 def test_the_agent_restores_when_a_setter_hangs(gpus, found, open_guard, monkeypatch):
-    monkeypatch.setattr(detached, "_SHORTEST_PATIENCE_S", 0)
+    monkeypatch.setattr(detached, "SHORTEST_PATIENCE_S", 0)
     guard = open_guard(lease_s=2)
     gpus.hang("nvmlDeviceSetMemoryLockedClocks")
     for _ in range(10_000):

@@ -117,3 +117,9 @@ def describe_driver(uuid: str) -> tuple[dict[str, Any], str]:
 def one_read(uuid: str) -> Callable[[], object]:
     """A single call to the driver, for timing."""
     return partial(Getters(open_handle(uuid)[0], uuid).get, "ClockInfo", CORE_CLOCK)
+
+
+def persistence_mode(uuid: str) -> bool | None:
+    """Whether the driver stays loaded for a GPU that nobody has open. None if it does not tell."""
+    code, mode = call("nvmlDeviceGetPersistenceMode", open_handle(uuid)[0])
+    return None if code else bool(mode)

@@ -1,37 +1,58 @@
 """`wattsweep status` and `wattsweep restore` in the terminal."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from rich.text import Text
 
-from wattsweep.api.status import GpuStatus, NodeStatus, RestoreResult
+from wattsweep.api.status import GpuStatus, LastingStatus, NodeStatus, RestoreResult
 from wattsweep.cli.output import console
 from wattsweep_agents.guard import ClaimState, Outcome
 from wattsweep_core.gpu import GpuInfo
+from wattsweep_core.text import printable
 
 _HEADLINES = {
     ClaimState.HELD: ("held by a live run", "cyan"),
     ClaimState.LEFT_CHANGED: ("LEFT CHANGED", "bold red"),
     ClaimState.REBOOTED: ("reset by a reboot", "green"),
     ClaimState.UNREADABLE: ("JOURNAL UNREADABLE", "bold red"),
+    ClaimState.NOT_APPLIED: ("NOT AT ITS LASTING SETTING", "bold red"),
 }
 
 
 def show_status(node: NodeStatus) -> None:
     out = console()
-    if not node.gpus:
+    if not (node.gpus or node.lasting):
         out.print("wattsweep has no GPU changed or held on this node.", style="green")
     for gpu in node.gpus:
         out.print(Text.assemble((gpu.label, "bold"), ": ", _HEADLINES[gpu.state]), soft_wrap=True)
         for line in _details(gpu):
             out.print(f"  {line}", soft_wrap=True)
+    for each in node.lasting:
+        _show_lasting(each)
     if any(gpu.state is ClaimState.LEFT_CHANGED for gpu in node.gpus):
         out.print("\nRun `sudo wattsweep restore` to put back what was left changed.")
     out.print(f"Journals: {node.state_dir}", style="dim", soft_wrap=True)
 
 
+def _show_lasting(gpu: LastingStatus) -> None:
+    out = console()
+    headline = (f"lasting setting: {gpu.setting}", "cyan")
+    out.print(Text.assemble((gpu.label, "bold"), ": ", headline), soft_wrap=True)
+    for hold in gpu.holds:
+        profile = f" (profile {hold.profile})" if hold.profile else ""
+        since = f"{datetime.fromisoformat(hold.since):%Y-%m-%d %H:%M:%S}"
+        until = "kept across reboots" if hold.persist else "until a reboot at the latest"
+        line = f"{hold.holder}: {hold.setting}{profile}, by {hold.user} since {since}, {until}"
+        out.print(f"  {printable(line)}", soft_wrap=True)
+    if gpu.overwritten:
+        line = f"  CHANGED BY SOMETHING ELSE. {' '.join(gpu.overwritten)}"
+        out.print(line, style="bold yellow", soft_wrap=True)
+        out.print("  Stop the other writer and run `apply` again, or run `revert`.", soft_wrap=True)
+
+
 def _details(gpu: GpuStatus) -> list[str]:
-    if gpu.state is ClaimState.UNREADABLE:
+    if gpu.state in (ClaimState.UNREADABLE, ClaimState.NOT_APPLIED):
         return [gpu.message]
     if owner := gpu.owner:
         since = f"{owner.since:%Y-%m-%d %H:%M:%S}"
