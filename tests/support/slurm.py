@@ -9,8 +9,9 @@
 
 Each host has its own network, with no route out, and its own name. Each node also has its own
 cgroups, device files, /var/lib/wattsweep and stand-in library, which is installed as a driver would
-be. /etc, /usr and the users' folder `home` are shared. All are in one process namespace, so nothing
-outlives the block, and nothing is written to this machine's own folders.
+be. Where there are cgroups (HAS_CGROUPS), it shows a job only its own GPUs, numbered from 0. /etc,
+/usr and the users' folder `home` are shared. All are in one process namespace, so nothing outlives
+the block, and nothing is written to this machine's own folders.
 """
 
 import os
@@ -140,7 +141,7 @@ class Node(Host):
     def __init__(self, name, network, folder, gpus, **properties):
         super().__init__(name, network, folder / "home")
         self.folder = folder / name
-        self.gpus = StandIn(self.folder / "nvml", gpus, **properties)
+        self.gpus = StandIn(self.folder / "nvml", gpus, confined=True, **properties)
         self.state_dir = self.folder / "state"
         self.state_dir.mkdir()
         self.cgroups = [

@@ -53,6 +53,7 @@ DEFAULTS = {
     "module_power_w": 0,  # the rest of a superchip; if set, only module scope can be read
     "mig": False,  # True: it has slices of 4, 2 and 1 sevenths
     "minor_shift": 0,  # by how much /dev/nvidiaN is ahead of the index, wrapping round
+    "confined": False,  # True: hidden from a process whose cgroup denies it /dev/nvidiaN
     "virtualization": 0,  # NVML's number: 2 is a vGPU guest
     "pid_offset": 0,  # added to jobs' pids, as when NVML shows a container the host's
     "lost": False,

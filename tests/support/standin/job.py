@@ -76,11 +76,13 @@ def visible_indices(folder):
     with open(f"{folder}/uuids") as file:
         uuids = file.read().split()
     names = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")
+    library = ctypes.CDLL(f"{folder}/libnvidia-ml.so.1")
+    visible = [index for index in range(len(uuids)) if library.standin_is_visible(index)]
     found = [
         index
         for name in names
-        for index, uuid in enumerate(uuids)
-        if name == str(index) or (name.startswith("GPU-") and uuid.startswith(name))
+        for ordinal, index in enumerate(visible)
+        if name == str(ordinal) or (name.startswith("GPU-") and uuids[index].startswith(name))
     ]
     return found or sys.exit("no CUDA-capable device is detected")
 

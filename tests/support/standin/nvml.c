@@ -1,9 +1,11 @@
 /* The NVML calls. Names, argument orders, units and layouts are those of nvidia-ml-py. */
 #include "standin.h"
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 typedef unsigned int uint;
 typedef unsigned long long u64;
@@ -60,16 +62,34 @@ EXPORT int nvmlInitWithFlags(uint flags) {
 
 EXPORT const char *nvmlErrorString(int code) { return "Stand-in error"; }
 
+static uint minor_number(Gpu *g) { return (g->index + (int)g->minor_shift) % world->gpu_count; }
+
+static int is_visible(Gpu *g) {
+    char file[32];
+    snprintf(file, sizeof file, "/dev/nvidia%u", minor_number(g));
+    return !(g->confined && access(file, R_OK) && errno == EPERM);
+}
+
+/* The driver numbers only the GPUs that the caller may open. */
+static uint visible_before(int index) {
+    uint count = 0;
+    for (int i = 0; i < index; i++) count += is_visible(&world->gpus[i]);
+    return count;
+}
+
+EXPORT int standin_is_visible(int index) { return is_visible(&world->gpus[index]); }
+
 static int open_gpu(uint index, Gpu **out) {
     int skip;
-    if (index >= (uint)world->gpu_count) return INVALID;
-    *out = &world->gpus[index];
-    return injected(*out, "open", &skip);
+    for (Gpu *g = world->gpus; g < world->gpus + world->gpu_count; g++)
+        if (is_visible(g) && !index--) return injected(*out = g, "open", &skip);
+    return INVALID;
 }
 
 static int open_by_uuid(const char *uuid, Gpu **out) {
     for (int i = 0; i < world->gpu_count; i++)
-        if (!strcmp(world->gpus[i].uuid, uuid)) return open_gpu(i, out);
+        if (!strcmp(world->gpus[i].uuid, uuid) && is_visible(&world->gpus[i]))
+            return open_gpu(visible_before(i), out);
     return NOT_FOUND;
 }
 
@@ -153,13 +173,12 @@ static void read_fields(Gpu *g, int count, Field *fields) {
 
 SYSTEM(nvmlShutdown, (void), initialised--)
 SYSTEM(nvmlSystemGetDriverVersion, (char *out, uint size), snprintf(out, size, "580.00.00"))
-SYSTEM(nvmlDeviceGetCount_v2, (uint *out), *out = world->gpu_count)
+SYSTEM(nvmlDeviceGetCount_v2, (uint *out), *out = visible_before(world->gpu_count))
 SYSTEM(nvmlDeviceGetHandleByIndex_v2, (uint index, Gpu **out), code = open_gpu(index, out))
 SYSTEM(nvmlDeviceGetHandleByUUID, (const char *uuid, Gpu **out), code = open_by_uuid(uuid, out))
 
-GETTER(nvmlDeviceGetIndex, (Gpu *g, uint *out), *out = g->index)
-GETTER(nvmlDeviceGetMinorNumber, (Gpu *g, uint *out),
-       *out = (g->index + (int)g->minor_shift) % world->gpu_count)
+GETTER(nvmlDeviceGetIndex, (Gpu *g, uint *out), *out = visible_before(g->index))
+GETTER(nvmlDeviceGetMinorNumber, (Gpu *g, uint *out), *out = minor_number(g))
 
 /* A MIG slice's handle is its board's, plus its size in sevenths. Index 1 is a gap. */
 #define SEVENTHS(handle) ((uintptr_t)(handle) % 8)

@@ -23,7 +23,7 @@ enum { FAULT_ERROR, FAULT_HANG, FAULT_SKIP }; /* a skipped call succeeds and doe
     X(loading) X(locked_read_min_s) X(locked_read_max_s) X(setter_s) X(idle_w_at_top_lock)     \
     X(capped_creep) X(thermal_creep) X(mem_under_load_share) X(utilization_stuck)              \
     X(counter_extra_w) X(counter_offset_j) X(power_offset_w) X(clock_table) X(power_limit)     \
-    X(process_utilization) X(mps_pid) X(minor_shift) X(forced_power_w)
+    X(process_utilization) X(mps_pid) X(minor_shift) X(forced_power_w) X(confined)
 
 typedef struct { /* a process with a context on the GPU */
     int pid, foreign, running;
