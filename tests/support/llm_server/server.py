@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.support.llm_server.engine import TICK_S, Engine
+from tests.support.llm_server.engine import TICK_S, Engine, place
 from tests.support.llm_server.measured import CLOCKS_MHZ, TABLES, idle_power_w
 from tests.support.llm_server.pages import DIALECTS, Page, bucket_edges
 from tests.support.llm_server.traffic import Traffic
@@ -89,6 +89,11 @@ class Server:
     @property
     def busy(self):
         return self._engine.state[3] > 0
+
+    @property
+    def waiting(self):
+        """As the page's gauge shows it."""
+        return self._engine.tallies[place("waiting")]
 
     def advance(self, to_s):
         while self._submitted_s < to_s:
