@@ -131,18 +131,21 @@ def resume(
 ) -> Run:
     """Measure the points that a sweep lacks, and those that failed, into the same folder.
 
+    A run of `tune` goes on from its trials, with its job started again and a new budget.
     The plan and the goal are those that the run stores. The options only say how to reach the same
     GPUs now. A run does not store the values of `env`, so give those again.
 
     Raises:
-        InputError: the run is still going, is no sweep, or its plan or hardware has changed.
+        InputError: the run is still going, is of another command, or its plan or hardware has changed.
     """
     with closing(FolderLock(open_run(run).path)):
         before = open_run(run)  # as its last writer left it
         manifest = before.manifest
-        if manifest.kind != "sweep":
+        is_search = manifest.kind == "tune" and not manifest.plan.get("metric_url")
+        if manifest.kind != "sweep" and not is_search:
             raise InputError(
-                f"{before.path} was made by `{manifest.kind}`, and only a sweep can be resumed.",
+                f"{before.path} was made by `{manifest.kind}`, and only a sweep or the tuning of "
+                "a job can be resumed.",
                 "Run that command again with a new --out.",
             )
         if lost := [name for name in ("plan", "gpus") if name in before.lost_entries]:
@@ -157,10 +160,14 @@ def resume(
                 f"The points of {before.path} have lost the columns {', '.join(columns)}.",
                 "Restore points.parquet from a copy, or start a new sweep.",
             )
-        recorder = Recorder("sweep", before.path, on_update or ignore_update, earlier=before)
+        recorder = Recorder(manifest.kind, before.path, on_update or ignore_update, earlier=before)
         stored, kernels = restore_plan(manifest.plan)
         # Others may be using the GPUs now, so --force has to be given again.
         plan = plan_for("resume", options, recorder.note, base=replace(stored, force=False))
+        if is_search:
+            from wattsweep.api.tune import resume_tuning
+
+            return resume_tuning(plan, recorder, before, captures_output=on_update is not None)
         if manifest.is_complete:
             recorder.note("The run is already complete.")
             return before

@@ -63,9 +63,9 @@ def sweep(ctx: typer.Context, as_json: bool, dry_run: bool, **options: Any) -> N
     raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
 
 
-@commands.add("resume", argument("run", "RUN", "The folder of the unfinished sweep."))
+@commands.add("resume", argument("run", "RUN", "The folder of the unfinished run."))
 def resume(as_json: bool, **options: Any) -> None:
-    """Finish a sweep that was cut short, measuring only what is missing.
+    """Finish a sweep or a tuning that was cut short, measuring only what is missing.
 
     The plan and the goal are those that the run stores. The options only say how to reach the same
     GPUs now. A run does not store the values of --env, so give those again.
