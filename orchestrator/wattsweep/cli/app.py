@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from wattsweep.cli import measuring, node, predicting, results
+from wattsweep.cli import measuring, node, predicting, results, site
 from wattsweep.cli.job_exit import exiting_as_the_job, job_exit_codes
 from wattsweep.cli.output import console, print_json
 from wattsweep.plans.plan import UnusedOptionWarning
@@ -50,7 +50,7 @@ def build_command() -> Any:
     settings = {"help_option_names": _HELP_FLAGS}
     app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings=settings)
     app.callback()(_global_options)
-    for module in (measuring, results, predicting, node):
+    for module in (measuring, results, predicting, node, site):
         app.add_typer(module.commands)
     command = typer.main.get_command(app)
     _show_switches_bare(command)

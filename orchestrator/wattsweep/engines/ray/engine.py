@@ -2,7 +2,7 @@
 
 import pickle
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -45,6 +45,13 @@ class RayEngine:
         self._head = node.head
         self._relay.send(("join", node, min_nodes or 1, wait_s, recover))
         return list(self._receive())
+
+    def call_on_nodes(self, calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+        """By node name, after `survey`: each call's result, or else a WattsweepError."""
+        pickled = {node_resource(node): pickle.dumps(call) for node, call in calls.items()}
+        self._relay.send(("call", pickled))
+        results = self._receive()
+        return {node: pickle.loads(results[node_resource(node)]) for node in calls}
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         agents = [

@@ -20,6 +20,7 @@ from wattsweep.engines.engine import agent_lost
 from wattsweep.engines.ray.actor import AgentActor
 from wattsweep.engines.ray.child import Parent, serve_parent
 from wattsweep.engines.ray.internals import RayNode, RayNodeConfig, with_back_pressure
+from wattsweep.engines.ray.node_calls import call_on_nodes
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -150,6 +151,9 @@ class Relay:
 
         self._start_ray(node)
         self._parent.send(survey_nodes(node.head, min_nodes, wait_s, recover))
+
+    def call(self, calls: dict[str, bytes]) -> None:
+        self._parent.send(call_on_nodes(calls))
 
     def start(self, agents: Sequence[tuple[GpuInfo, bytes, str | None]]) -> None:
         """In the cluster that was joined, or else in an embedded Ray."""
