@@ -3,31 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Unpack
 
+from wattsweep.api.recommended import check_origin, with_recommended_setting
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule
 from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.coordination.schedule import Schedule, TrialRequest
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.options import with_keywords
-from wattsweep.plans.plan import GOAL_FIELDS, MeasureOptions, PathLike, Plan, RunOptions, plan_for
+from wattsweep.plans.plan import GOAL_FIELDS, MeasureOptions, PathLike, RunOptions, plan_for
 from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import OnUpdate
-from wattsweep_analysis.recommendation import Recommendation, Verdict
-from wattsweep_analysis.recommendation.phases import phase_settings
-from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.errors import InputError
-from wattsweep_core.gpu import Source
-from wattsweep_core.gpu_models import may_be_same_gpu
-from wattsweep_core.phases import PhaseSettings, Watch
+from wattsweep_core.phases import Watch
 from wattsweep_core.point import Point
-from wattsweep_core.setting import Knob
 from wattsweep_core.specs import CommandSpec, Output
 from wattsweep_core.store.reader import Run, open_run
-from wattsweep_core.suggestions import suggest
 
 
 @dataclass(frozen=True)
@@ -98,7 +91,9 @@ def run(
     job = as_real_work(spec, output)
     answer = phases = None
     if plan.from_run is not None:
-        plan, answer, phases = _with_recommended_setting(plan, plan.from_run, job.name, recorder)
+        plan, answer, phases = with_recommended_setting(
+            plan, plan.from_run, job.name, recorder.note
+        )
     if phases is not None:
         job = replace(job, counts_steps=True, step_pattern=plan.step_pattern)
     resolved = resolve_plan(plan, recorder, group_size=None, workloads=[job])
@@ -107,7 +102,7 @@ def run(
         raise InputError("A job runs under one setting.", "Give one value for each knob.")
     if answer is not None and not plan.force:
         for gpu_spec in resolved.gpu_specs:
-            _check_origin(answer, gpu_spec.info.model)
+            check_origin(answer, gpu_spec.info.model)
     schedule = _JobSchedule(resolved, with_default=False)
     schedule.watch = phases and Watch(math.inf, phases=phases)
     return _run_once(resolved, schedule, recorder)
@@ -148,52 +143,3 @@ def _run_once(resolved: ResolvedPlan, schedule: Schedule, recorder: Recorder) ->
         coordinator.run()
     run = open_run(recorder.folder) if recorder.folder else None
     return Measured(tuple(recorder.points), coordinator.child_exit_code, run)
-
-
-def _with_recommended_setting(
-    plan: Plan, source: str, job: str, recorder: Recorder
-) -> tuple[Plan, Recommendation, PhaseSettings | None]:
-    # The table readers are slow to import, and `measure` does without them.
-    from wattsweep.api.recommend import recommend_from
-    from wattsweep_analysis.tables import load_points
-
-    loaded = load_points(source)
-    result = recommend_from(loaded, plan, workloads=plan.workload)
-    answers = result.recommendations
-    fitting = [answer for answer in answers if answer.workload == job] or answers
-    if len(fitting) != 1:
-        raise InputError(
-            f"The run holds {len(fitting)} recommendations.",
-            f"Name one workload with -w. {suggest('', [answer.workload for answer in fitting])}",
-        )
-    (answer,) = fitting
-    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET, Verdict.INCONCLUSIVE):
-        raise InputError(f"The run recommends nothing. {answer.reason}", "Tune again.")
-    curve, phases = result.curves[answers.index(answer)], None
-    setting = curve.to_apply(answer.setting)
-    if curve.cycle is not None and answer.verdict is Verdict.CHANGE:
-        phases = phase_settings(answer, curve.cycle)
-        if Path(source).is_dir():
-            plan = replace(plan, step_pattern=open_run(source).manifest.plan.get("step_pattern"))
-    for text in loaded.notes:
-        recorder.note(f"{source}: {text}")
-    origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
-    origin += " It is unconfirmed." if answer.is_unconfirmed else ""
-    recorder.note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
-    for share in answer.phases:
-        if share.own_setting is not None:
-            recorder.note(f"Its phase {share.name} runs with: {share.own_setting}.")
-    core, mem, power = (None if (v := setting.get(knob)) is None else str(v) for knob in Knob)
-    goal = {key: getattr(result.goal, name) for key, name in GOAL_FIELDS.items()}
-    return replace(plan, **goal, core=core, mem=mem, power=power), answer, phases
-
-
-def _check_origin(answer: Recommendation, model: str) -> None:
-    """A replay may be named after its file, so its name tells nothing."""
-    is_named = answer.source is not Source.REPLAYED and answer.gpu_model
-    other_model = is_named and not may_be_same_gpu(answer.gpu_model or "", model)
-    if answer.source is Source.SIMULATED or other_model:
-        raise InputError(
-            f"That setting was found on {answer.gpu_model}, and this is a real {model}.",
-            "Tune on this GPU, or pass --force.",
-        )
