@@ -1,8 +1,10 @@
 """A real GPU for an agent: NVML for the sensors, a detached guard, and child processes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.backends.hardware import open_reader
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_core.account import Account
@@ -75,6 +77,25 @@ class RealGpu:
     info: GpuInfo
     site: JobSite | None = None  # on a cluster node
     virtual_time: bool = False
+    run_uuids: frozenset[str] = frozenset()  # the run's GPUs on this node, which share its host
 
     def open(self) -> OpenRealGpu:
         return OpenRealGpu(self.info, self.site)
+
+
+def sharing_hosts(gpu_specs: Sequence[GpuSpec]) -> list[GpuSpec]:
+    """All GPUs of a run, each real one told which of them are on its node."""
+    by_node: dict[str, set[str]] = defaultdict(set)
+    for gpu_spec in gpu_specs:
+        by_node[gpu_spec.info.node].add(gpu_spec.info.uuid)
+    return [
+        replace(s, run_uuids=frozenset(by_node[s.info.node])) if isinstance(s, RealGpu) else s
+        for s in gpu_specs
+    ]
+
+
+def sharers_of_host(gpu_spec: GpuSpec) -> frozenset[str]:
+    """None for a simulated or replayed GPU, whose host is not this machine."""
+    if not isinstance(gpu_spec, RealGpu):
+        return frozenset()
+    return gpu_spec.run_uuids | {gpu_spec.info.uuid}

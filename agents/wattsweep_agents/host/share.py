@@ -1,6 +1,6 @@
 """One GPU's share of its host's power, for the rows of a run."""
 
-import os
+import threading
 import time
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -11,21 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wattsweep_agents.backends import hardware
+from wattsweep_agents.host.choice import choose_sensor
 from wattsweep_agents.host.meter import HostMeter
-from wattsweep_agents.host.sensors import (
-    WHOLE_NODE,
-    Advance,
-    Obstacle,
-    Sensor,
-    count_gpus,
-    find_sensors,
-)
+from wattsweep_agents.host.sensors import WHOLE_NODE, Advance, Sensor
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import WattsweepError
-from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point
 
-SENSOR_VARIABLE = "WATTSWEEP_HOST_SENSOR"
 NODE_LESS_GPUS = "node-gpus"
 
 _LISTING_INTERVAL_S = 1.0
@@ -46,41 +38,6 @@ def with_host(point: Point, host: HostPower | None) -> Point:
         return point
     energy_j = None if point.time_s is None else host.power_w * point.time_s
     return replace(point, host_power_w=host.power_w, host_energy_j=energy_j, host_scope=host.scope)
-
-
-class Choice(NamedTuple):
-    sensor: Sensor | None
-    unused: list[Sensor]
-    obstacles: list[Obstacle]
-    gpus: list[GpuInfo]  # those of the node that can be read
-    hidden_gpus: int
-
-
-def choose_sensor() -> Choice:
-    """What a run on this node measures its host with. Never raises."""
-    sensors, obstacles = find_sensors()
-    if (wanted := os.environ.get(SENSOR_VARIABLE, "").strip().lower()) == "none":
-        return Choice(None, sensors, [], [], 0)
-    gpus: list[GpuInfo] = []
-    hidden = 0
-    if sensors:
-        with suppress(WattsweepError):
-            gpus, unopened = hardware.survey()
-            hidden = len(unopened)
-        hidden = max(hidden, count_gpus() - len(gpus))
-    if any(gpu.power_scope != "gpu" for gpu in gpus):
-        cause = "The GPUs' figures are those of whole modules, and so hold the CPUs already."
-        return Choice(None, [], [Obstacle(cause, "Do not add the CPUs again.")], gpus, hidden)
-    if hidden and any(sensor.scope == WHOLE_NODE for sensor in sensors):
-        sensors = [sensor for sensor in sensors if sensor.scope != WHOLE_NODE]
-        cause = f"The node's meter includes GPUs that cannot be read from here ({hidden})."
-        obstacles.append(Obstacle(cause, "It can be used where all GPUs are in sight."))
-    chosen = next((sensor for sensor in sensors if wanted in ("", sensor.name)), None)
-    if chosen is None and sensors:
-        names = " or ".join(sensor.name for sensor in sensors)
-        cause = f"{SENSOR_VARIABLE} asks for {wanted!r}, which cannot be read here."
-        obstacles.append(Obstacle(cause, f"Unset it, or set it to {names}."))
-    return Choice(chosen, [s for s in sensors if s is not chosen], obstacles, gpus, hidden)
 
 
 class NodeLessGpus:
@@ -156,22 +113,40 @@ class _Divided:
         self._listing_due_s = now_s + max(_LISTING_INTERVAL_S, 100 * (time.monotonic() - now_s))
 
 
+def _open_meter(run_uuids: frozenset[str]) -> HostMeter | None:
+    sensor, _, _, gpus, hidden = choose_sensor()
+    if sensor is None:
+        return None
+    is_whole = sensor.scope == WHOLE_NODE
+    try:
+        readers = [
+            hardware.open_reader(g.uuid) for g in gpus if is_whole or g.uuid not in run_uuids
+        ]
+    except WattsweepError:
+        return None
+    if is_whole:
+        sensor = NodeLessGpus(sensor, readers)
+    others = [reader for reader in readers if reader.info.uuid not in run_uuids]
+    return HostMeter(_Divided(sensor, len(run_uuids) + hidden, others))
+
+
+# The agents of one run in one process need one meter between them.
+_shares: dict[frozenset[str], list["HostShare"]] = {}
+_shares_lock = threading.Lock()
+
+
 class HostShare:
-    """`run_uuids` are the GPUs that the run has on this node. Nothing here raises."""
+    """`run_uuids` are the real GPUs that the run has on this node. Nothing here raises."""
 
     def __init__(self, run_uuids: Collection[str]) -> None:
+        self._run = frozenset(run_uuids)
         self._meter: HostMeter | None = None
-        sensor, _, _, gpus, hidden = choose_sensor()
-        if sensor is None:
-            return
-        with suppress(WattsweepError):
-            is_whole = sensor.scope == WHOLE_NODE
-            wanted = [gpu.uuid for gpu in gpus if is_whole or gpu.uuid not in run_uuids]
-            readers = [hardware.open_reader(uuid) for uuid in wanted]
-            if is_whole:
-                sensor = NodeLessGpus(sensor, readers)
-            others = [reader for reader in readers if reader.info.uuid not in run_uuids]
-            self._meter = HostMeter(_Divided(sensor, len(run_uuids) + hidden, others))
+        if self._run:
+            with _shares_lock:
+                earlier = [share._meter for share in _shares.get(self._run, ())]
+                self._meter = earlier[0] if earlier else _open_meter(self._run)
+                if self._meter is not None:
+                    _shares.setdefault(self._run, []).append(self)
 
     def power(self, spans_s: Spans) -> HostPower | None:
         """The mean over these past spans, which are on this node's monotonic clock."""
@@ -184,8 +159,12 @@ class HostShare:
         return None if power_w is None else HostPower(power_w, sensor.scope)
 
     def close(self) -> None:
-        if self._meter is not None:
-            self._meter.close()
+        with _shares_lock:
+            if self._meter is not None and self in (shares := _shares.get(self._run, [])):
+                shares.remove(self)
+                if not shares:
+                    del _shares[self._run]
+                    self._meter.close()
 
 
 def _after_the_lag(spans_s: Spans, lag_s: float) -> Spans:

@@ -9,6 +9,7 @@ from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning, within
 from wattsweep_agents.diagnosis.gpu import GpuDiagnosis, diagnose_gpu
+from wattsweep_agents.diagnosis.host import check_host
 from wattsweep_agents.diagnosis.node import (
     advice_for_pods,
     check_journal,
@@ -44,6 +45,8 @@ def doctor(*, gpus: str | None = None, timeout_s: float = 60.0) -> Diagnosis:
     findings, chosen = _check_driver(gpus, timeout_s)
     claims, state = _check_state()
     findings += [check_privilege(os.geteuid()), *check_sudo_path(), state]
+    if chosen:
+        findings.append(check_host(timeout_s))
     with ThreadPoolExecutor(len(chosen) or 1) as pool:
         pending = [
             pool.submit(diagnose_gpu, gpu, claims.pop(gpu.uuid, None), timeout_s) for gpu in chosen

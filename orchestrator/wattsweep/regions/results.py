@@ -15,6 +15,7 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point
+from wattsweep_core.quantities import quantity
 from wattsweep_core.version import VERSION
 
 if TYPE_CHECKING:
@@ -40,13 +41,14 @@ class RegionEnergy:
     by_gpu: Mapping[str, "RegionEnergy"] = field(default_factory=dict, repr=False)  # by UUID
 
     def __str__(self) -> str:
-        passes = f" in {self.count} passes" if self.count > 1 else ""
+        passes = f" in {self.count:,} passes" if self.count > 1 else ""
         energy = "energy unknown"
         if self.energy_j is not None:
-            interval = f"{_number(self.energy_j_low)} to {_number(self.energy_j_high)}"
-            energy = f"{_number(self.energy_j)} J ({interval}), {_number(self.power_w)} W"
+            low, high = quantity(self.energy_j_low, "J"), quantity(self.energy_j_high, "J")
+            energy = f"{quantity(self.energy_j, 'J')} ({low} to {high})"
+            energy += f", {quantity(self.power_w, 'W', missing='power unknown')}"
         flags = f" [{', '.join(self.flags)}]" if self.flags else ""
-        return f"{self.name}: {_number(self.time_s)} s{passes}, {energy}{flags}"
+        return f"{self.name}: {quantity(self.time_s, 's')}{passes}, {energy}{flags}"
 
 
 class Tally(NamedTuple):
@@ -169,7 +171,3 @@ class RegionTotals(Mapping[str, RegionEnergy]):
             window_s=total.time_s,
             **figures,
         )
-
-
-def _number(value: float | None) -> str:
-    return "?" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
