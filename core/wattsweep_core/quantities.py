@@ -25,6 +25,7 @@ SECONDS = {
 }
 MEGAHERTZ = {"hz": 1e-6, "khz": 1e-3, "mhz": 1.0, "ghz": 1e3}
 WATTS = {"mw": 1e-3, "w": 1.0, "kw": 1e3}
+_MOST_FOR_ONE_GPU_W = 4000
 
 
 def _parse(value: str | float, units: Mapping[str, float], what: str, example: str) -> float:
@@ -47,7 +48,18 @@ def parse_clock_mhz(value: str | float, what: str) -> float:
 
 
 def parse_power_w(value: str | float, what: str) -> float:
-    return _parse(value, WATTS, what, "300 or 300W")
+    units = WATTS | {"mw": 1e6} if "M" in str(value) else WATTS  # 2MW is not 2mW
+    return _parse(value, units, what, "300 or 300W")
+
+
+def parse_gpu_power_w(value: str | float, what: str) -> float:
+    """For one GPU. Far more than any draws is meant for a whole cluster."""
+    if (power_w := parse_power_w(value, what)) > _MOST_FOR_ONE_GPU_W:
+        raise InputError(
+            f"{what} is for each GPU, and none draws {power_w:,.0f} W.",
+            f"For a total, run: wattsweep budget RUN --watts {str(value).replace(' ', '')}",
+        )
+    return power_w
 
 
 def parse_fraction(value: str | float, what: str) -> float:
