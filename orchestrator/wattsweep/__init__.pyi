@@ -97,3 +97,8 @@ from wattsweep_workloads.step import step as step
 from wattsweep_workloads.step import trainer_callback as trainer_callback
 
 __version__: str
+from wattsweep.api.apply import Applied as Applied
+from wattsweep.api.apply import apply as apply
+from wattsweep.api.apply import revert as revert
+from wattsweep.api.daemon import DaemonEvent as DaemonEvent
+from wattsweep.api.daemon import serve_daemon as serve_daemon
