@@ -59,7 +59,8 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True)
 def _private_machine_state(tmp_path_factory, monkeypatch):
-    """No test may see or touch this machine's own journals."""
+    """No test may see or touch this machine's own journals, or its host's sensors."""
     monkeypatch.setenv("WATTSWEEP_STATE_DIR", str(tmp_path_factory.mktemp("state")))
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+    monkeypatch.setenv("WATTSWEEP_SYSFS", "/nonexistent/sys")
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "WATTSWEEP_HOST_SENSOR"):
         monkeypatch.delenv(name, raising=False)

@@ -1,6 +1,6 @@
 """The time and energy of the pauses between a job's steps, as rows of their own."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,6 +28,9 @@ _LEAST_SAMPLED_SHARE = 0.7
 _SHARED_FLAGS = DISQUALIFYING | {Flag.IDLE_GPU}
 
 
+WithHost = Callable[[Point, Sequence[tuple[float, float]]], Point]
+
+
 class GpuTrace(NamedTuple):
     """One GPU in the trial during which the pauses ended."""
 
@@ -49,6 +52,7 @@ class PauseRows:
         steps: Sequence[Point],
         traces: Sequence[Trace],
         profiles: Sequence[SensorProfile],
+        with_host: WithHost = lambda point, spans_s: point,
     ) -> list[Point]:
         gpus = []
         for point, trace, profile in zip(steps, traces, profiles, strict=True):
@@ -59,14 +63,16 @@ class PauseRows:
                     power_w.min(initial=self._idle_w.get(point.gpu_uuid, np.inf))
                 )
             gpus.append(GpuTrace(point, trace, profile, self._idle_w.get(point.gpu_uuid)))
-        return list(_pause_points(pauses, gpus))
+        return list(_pause_points(pauses, gpus, with_host))
 
 
-def _pause_points(pauses: Iterable[Pause], gpus: Sequence[GpuTrace]) -> Iterator[Point]:
+def _pause_points(
+    pauses: Iterable[Pause], gpus: Sequence[GpuTrace], with_host: WithHost
+) -> Iterator[Point]:
     """Each pause is a trial of its own, with a row for each GPU."""
     meters = [_PauseMeter(gpu) for gpu in gpus]
     for number, pause in enumerate(pauses, 1):
-        rows = [meter.point(pause) for meter in meters]
+        rows = [with_host(meter.point(pause), pause.spans_s) for meter in meters]
         busy = max(1.0 if row.utilization is None else row.utilization for row in rows)
         name = pause.name or (IDLE_PAUSE if busy <= _MOST_BUSY_SHARE_OF_IDLE else BUSY_PAUSE)
         for row in rows:
