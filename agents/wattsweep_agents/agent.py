@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_agents.backends.real import sharers_of_host
+from wattsweep_agents.host.share import HostShare
 from wattsweep_agents.local_gpu import GpuHandle, LocalGpu
 from wattsweep_agents.messages import (
     Acquire,
@@ -43,7 +45,7 @@ class Agent:
         self.info = gpu_spec.info
         points_to_batch([])  # Arrow's first conversion imports a lot; not during a measurement
         self._gpu = gpu_spec.open()
-        self.local_gpu = LocalGpu(self._gpu, self.info)
+        self.local_gpu = LocalGpu(self._gpu, self.info, HostShare(sharers_of_host(gpu_spec)))
         self._workload: RunningWorkload | None = None
         self._adopted: set[int] = set()  # what worked for the last workload, such as an MPS server
         self._ended_early: WorkloadSpec | None = None  # a job that a failed trial has ended

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
 from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.host.share import HostPower, HostShare, Spans
 from wattsweep_agents.meter.settling import ClockState, ClockSwitch
 from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler, SteppedClock, ThreadedClock
@@ -59,9 +60,12 @@ class GpuHandle(Protocol):
 
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport: ...
 
+    def host_power(self, spans_s: Spans) -> HostPower | None: ...
+
 
 class LocalGpu:
-    def __init__(self, gpu: OpenGpu, info: GpuInfo) -> None:
+    def __init__(self, gpu: OpenGpu, info: GpuInfo, host: HostShare) -> None:
+        self._host = host
         self._info = info
         self._gpu = gpu
         self._guard: Guard | None = None
@@ -146,6 +150,15 @@ class LocalGpu:
             processes = self._watched(self._list_processes)
         clocks = self.clock_state()
         return GpuReport(self.take_trace(), clocks, processes, lease_error, self.clock.now_s())
+
+    def host_power(self, spans_s: Spans) -> HostPower | None:
+        """This GPU's share, which is the same for all of the run's GPUs on this node."""
+        return self._host.power(spans_s)
+
+    def close(self) -> None:
+        """Ends the threads that read sensors."""
+        self._host.close()
+        self.clock.close()
 
     def clock_state(self) -> ClockState:
         if not self._switch.state.arrived:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wattsweep_agents.held_setting import HeldSetting
+from wattsweep_agents.host.share import Spans, with_host
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
 from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial, Samples, to_ipc
 from wattsweep_agents.meter.measurement import Pause
@@ -133,6 +134,15 @@ class TrialMonitor:
             points += rows.of_trial(self._pauses, points, self.traces(), self.profiles)
         return points
 
+    def with_host(self, point: Point, spans_s: Spans) -> Point:
+        """With its GPU's share of its node's host, over these spans of the leader's clock."""
+        gpu = next(gpu for gpu in self._gpus if gpu.info.uuid == point.gpu_uuid)
+        if not gpu.clock_leads_s:  # it is on the leader's node
+            return with_host(point, self._leader.host_power(spans_s))
+        lead_s = max(gpu.clock_leads_s)
+        shifted_s = [(start_s + lead_s, end_s + lead_s) for start_s, end_s in spans_s]
+        return with_host(point, gpu.handle.host_power(shifted_s))
+
     def now_s(self) -> float:
         return self._clock.now_s()
 
@@ -209,6 +219,7 @@ class TrialMonitor:
             point = measured_point(
                 gpu.info, gpu.profile, point, measurement, measured, trace, trial.config.precision
             )
+            point = self.with_host(point, measurement.spans_s)
             points.append(self._with_flags(gpu, point, trial, defaults))
         return points
 

@@ -39,6 +39,9 @@ class Peer:
         self.calls["begin_trial"] += 1
         return self._gpu.begin_trial(*arguments)
 
+    def host_power(self, spans_s):
+        return self._gpu.host_power([(a - self._lead_s, b - self._lead_s) for a, b in spans_s])
+
     def poll(self, list_processes, await_sampler):
         self.calls["poll"] += 1
         report = self._gpu.poll(list_processes, await_sampler)

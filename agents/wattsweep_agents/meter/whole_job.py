@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from wattsweep_agents.host.share import with_host
 from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.local_gpu import LocalGpu
 from wattsweep_agents.meter.executions import OUTLINE_EVERY_S, ExecutionMeter
@@ -54,7 +55,12 @@ class WholeJobMeter:
         meter = ExecutionMeter(self, self._job, MeterConfig(), random.Random(0))
         outcome = replace(meter.measure_ended(self._job.ended), failure=self._job.failure)
         return [
-            measured_point(gpu.describe().info, profile, blank, found, outcome, trace, math.inf)
+            with_host(
+                measured_point(
+                    gpu.describe().info, profile, blank, found, outcome, trace, math.inf
+                ),
+                gpu.host_power(found.spans_s),
+            )
             for gpu, profile, blank, found, trace in zip(
                 self._gpus, self.profiles, blanks, outcome.measurements, self.traces(), strict=True
             )

@@ -92,7 +92,7 @@ class InlineEngine:
                 with suppress(RestoreError):
                     agent.local_gpu.release()
         for agent in self._agents.values():
-            agent.local_gpu.clock.close()
+            agent.local_gpu.close()
 
     def _refuse(self, group: Sequence[str]) -> None:
         lost = next(self._agents[uuid].info for uuid in group if uuid in self._lost)

@@ -13,6 +13,7 @@ from wattsweep.plans.site_locks import under_lock, with_lowest_locks
 from wattsweep.plans.workloads import planned_workloads, replayed_workloads
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_agents.backends.real import sharing_hosts
 from wattsweep_agents.backends.replay import ReplayedGpu
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
@@ -90,7 +91,7 @@ def resolve_plan(
         tell(Note(note))
     in_use = {uuid for group in groups for uuid in group.uuids}
     return ResolvedPlan(
-        plan, seed, [r for r in gpu_specs if r.info.uuid in in_use], workloads, pools
+        plan, seed, sharing_hosts([r for r in gpu_specs if r.info.uuid in in_use]), workloads, pools
     )
 
 

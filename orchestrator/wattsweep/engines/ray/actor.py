@@ -21,6 +21,7 @@ from wattsweep_core.setting import Setting
 from wattsweep_workloads.processes.tree import die_with_parent
 
 if TYPE_CHECKING:
+    from wattsweep_agents.host.share import HostPower, Spans
     from wattsweep_agents.local_gpu import GpuDescription, GpuReport
 
 _PEER_TIMEOUT_S = 60.0
@@ -100,6 +101,9 @@ class RemoteGpu:
 
     def acquire_again(self) -> None:
         self._call("acquire_again")
+
+    def host_power(self, spans_s: Spans) -> HostPower | None:
+        return cast("HostPower | None", self._call("host_power", spans_s))
 
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport:
         return cast("GpuReport", self._call("poll", list_processes, await_sampler))
