@@ -14,6 +14,7 @@ from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.exporter.node import NodeCollector
 from wattsweep_agents.exporter.page import metrics_address, serve_page
+from wattsweep_agents.host.series import host_collector
 from wattsweep_core.errors import DriverError, GpuLostError, InputError
 from wattsweep_core.gpu import GpuInfo
 
@@ -75,11 +76,12 @@ def node_collectors(
     with advice_for_pods():
         node, boards = within(_START_LIMIT_S, lambda: _watch_real(gpus, name))
     if owners is None:
-        yield node, []
+        with host_collector(node.gpus) as host:
+            yield node, [host]
         return
     accounts = within(_START_LIMIT_S, lambda: _watch_owners(owners, node.gpus, boards, name))
-    with accounts.accountant.running():
-        yield node, [accounts]
+    with accounts.accountant.running(), host_collector(node.gpus) as host:
+        yield node, [accounts, host]
 
 
 def _watch_owners(
