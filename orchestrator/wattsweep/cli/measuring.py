@@ -86,12 +86,14 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
     """
     with show_progress(as_json) as on_update:
         result = wattsweep.tune(
-            command=job_of(ctx), attach=bool(attach), on_update=on_update, **options
+            command=job_of(ctx),
+            attach=bool(attach),
+            output="stderr" if as_json else "inherit",
+            on_update=on_update,
+            **options,
         )
-    code = _show_run(result.run, result.answer, as_json)
-    # The job was the user's real work, so its failure outranks how the tuning went.
-    if options["keep_running"] and result.exit_code:
-        raise typer.Exit(result.exit_code)
+    job = {"exit_code": result.exit_code, "whole_job": result.whole_job}
+    code = _show_run(result.run, result.answer, as_json, **job if options["keep_running"] else {})
     # Every trial may succeed and still leave no answer, as when there is no power reading.
     lacking = [answer.energy_saving is None for answer in result.answer.recommendations]
     if any(lacking) and not code:
@@ -148,7 +150,7 @@ def workloads(as_json: bool, names: list[str] | None, source: bool) -> None:
         show(catalogue, show_catalogue, as_json)
 
 
-def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
+def _show_run(run: "Run", answer: "Recommendations", as_json: bool, **extra: object) -> ExitCode:
     from wattsweep.cli.views.points import show_issues, show_points, show_survey
     from wattsweep.cli.views.recommendations import show_recommendations
     from wattsweep_analysis.survey import survey_fleet
@@ -158,7 +160,7 @@ def _show_run(run: "Run", answer: "Recommendations", as_json: bool) -> ExitCode:
     survey = survey_fleet(points) if run.manifest.plan.get("each_gpu") else None
     if as_json:
         statuses = Counter(point.status for point in points)
-        summary = {"run": run.path, "state": run.manifest.state, "seed": run.manifest.seed}
+        summary = {"run": run.path, "state": run.manifest.state, "seed": run.manifest.seed, **extra}
         counts = {status: statuses[status] for status in Status}
         print_json({**summary, "point_counts": counts, "survey": survey, **answer.to_document()})
     else:
