@@ -4,6 +4,7 @@
 """
 
 import inspect
+import keyword
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -57,7 +58,8 @@ def flag(
     if metavar.startswith("--"):
         flags, metavar, kind, default = [metavar], "", bool, False
     info = typer.Option(*flags, metavar=metavar, help=help, **more)
-    return _parameter(flags[-1].removeprefix("--").replace("-", "_"), kind, info, default)
+    name = flags[-1].removeprefix("--").replace("-", "_")
+    return _parameter(f"{name}_" if keyword.iskeyword(name) else name, kind, info, default)
 
 
 def argument(
