@@ -13,7 +13,6 @@ from wattsweep_agents.messages import (
     Acquire,
     Emit,
     Finished,
-    FinishJob,
     Inspect,
     Noted,
     Printed,
@@ -62,8 +61,6 @@ class Agent:
                     self.local_gpu.acquire(request.owner, request.lease_s)
                 case RunTrial():
                     return self._run(request, peers, emit)
-                case FinishJob():
-                    self._finish_job(request, peers, emit)
                 case Release():
                     self._release(emit)
         except WattsweepError as error:
@@ -188,10 +185,3 @@ class Agent:
             self._close_workload(emit)
             if isinstance(workload.spec, CommandSpec) and workload.spec.counts_steps:
                 self._ended_early = workload.spec
-
-    def _finish_job(self, request: FinishJob, peers: Sequence[GpuHandle], emit: Emit) -> None:
-        if self._workload is not None:
-            monitor = TrialMonitor(self.local_gpu, peers, self._workload, emit, self._cancel, None)
-            monitor.apply(request.settings)
-            self._workload.run_to_end(monitor)
-            monitor.poll(last=True)

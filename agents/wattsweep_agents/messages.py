@@ -80,18 +80,11 @@ class RunTrial:
 
 
 @dataclass(frozen=True)
-class FinishJob:
-    """Let the command that is running go on to its end under `settings`."""
-
-    settings: Mapping[str, Setting]  # by GPU UUID
-
-
-@dataclass(frozen=True)
 class Release:
     """End the job, put the GPU back and give it up."""
 
 
-Request = Inspect | Acquire | RunTrial | FinishJob | Release
+Request = Inspect | Acquire | RunTrial | Release
 
 
 @dataclass(frozen=True)

@@ -101,11 +101,6 @@ class RunningWorkload:
                 outcome = ExecutionMeter(monitor, command, config, rng).measure(first_ever=False)
         return outcome
 
-    def run_to_end(self, monitor: MeterInput) -> None:
-        while self._running and self._command is not None and self._command.poll() is None:
-            self._command.take_progress()
-            monitor.wait(0.1)
-
     def outlives_fault(self) -> bool:
         """After a fault that is not the job's own: whether it runs on, for the next trial."""
         try:

@@ -60,7 +60,7 @@ class _MonitoredGpu:
 
 class TrialMonitor:
     """The MeterInput of one group. The leader's own GPU comes first, and peers are polled once
-    a round. Without a `trial_id`, samples are neither kept nor sent.
+    a round.
     """
 
     def __init__(
@@ -70,10 +70,10 @@ class TrialMonitor:
         workload: RunningWorkload,
         emit: Emit,
         cancel: threading.Event,
-        trial: RunTrial | None,
+        trial: RunTrial,
     ) -> None:
         self._leader, self._clock = leader, leader.clock
-        self._outlives_lease = trial is None or trial.outlives_lease
+        self._outlives_lease = trial.outlives_lease
         self._gpus = [
             _MonitoredGpu(handle, self.now_s(), self._outlives_lease) for handle in (leader, *peers)
         ]
@@ -88,12 +88,11 @@ class TrialMonitor:
 
     def apply(self, settings: Mapping[str, Setting]) -> None:
         trial = self._trial
-        if trial and trial.must_be_free and set(settings.values()) != {DEFAULT}:
+        if trial.must_be_free and set(settings.values()) != {DEFAULT}:
             self._require_no_tenant()
-        sharp = trial is not None and trial.config.sharp_ticks
         for gpu in self._gpus:
             gpu.wanted = settings[gpu.info.uuid]
-            gpu.setting.begin(self._setting_of(gpu), sharp=sharp)
+            gpu.setting.begin(self._setting_of(gpu), sharp=trial.config.sharp_ticks)
             gpu.kept, gpu.outbox, gpu.sampled_s = [], SampleOutbox(self.now_s()), self.now_s()
 
     def switch(self, setting: Setting) -> None:
@@ -117,7 +116,6 @@ class TrialMonitor:
 
         A point that may have run at other clocks is measured once more.
         """
-        assert self._trial is not None
         rng = random.Random(self._trial.seed)
         points = self._measure_once(self._trial, defaults, rng)
         is_doubtful = False
@@ -193,7 +191,7 @@ class TrialMonitor:
         if not last:
             self._workload.observe(listings, self.now_s())
             self._keep_settings()
-        if self._trial and (last or self.now_s() - self._sent_s >= self._trial.send_every_s):
+        if last or self.now_s() - self._sent_s >= self._trial.send_every_s:
             self._send_samples(self._trial, last)
 
     def _measure_once(
@@ -314,9 +312,8 @@ class TrialMonitor:
                 gpu.had_gap = True
                 self._gaps_s.append(gap_s)
             gpu.sampled_s = time_s
-        if self._trial:
-            gpu.kept.append(trace)
-            gpu.outbox.add(trace)
+        gpu.kept.append(trace)
+        gpu.outbox.add(trace)
 
     def _send_samples(self, trial: RunTrial, last: bool) -> None:
         """The samples of a job that is only watched are thinned, or weeks would fill the disk."""

@@ -18,7 +18,6 @@ from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import GpuReleased, Note, Progress, TrialStarted
 from wattsweep_agents.messages import (
     Finished,
-    FinishJob,
     Noted,
     Release,
     Request,
@@ -34,11 +33,9 @@ from wattsweep_core.errors import (
     NoPermissionError,
     RestoreError,
     WattsweepError,
-    WorkloadFailedError,
 )
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.schema import points_to_batch
-from wattsweep_core.setting import Setting
 
 
 @dataclass(eq=False)
@@ -118,14 +115,6 @@ class Coordinator:
         self._session.engine.cancel()
         self._keeper.see_out(self._last_trials)
         self.child_exit_code = self._keeper.exit_code
-
-    def finish_job(self, group: GpuGroup, setting: Setting) -> None:
-        """Let the group's command run to its end under `setting`."""
-        state = self._states[group]
-        if not state.retired:
-            state.awaited = {group.uuids[0]}
-            self._submit(group.uuids, FinishJob(dict.fromkeys(group.uuids, setting)))
-            self._handle_events()
 
     def _submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
         self._session.busy.add(gpu_uuids[0])
@@ -231,9 +220,6 @@ class Coordinator:
         if state.retired:
             if isinstance(error, RestoreError):
                 self._session.unrestored.append(error)
-        elif trial is None and isinstance(error, WorkloadFailedError):  # after `finish_job`
-            self.child_exit_code = error.child_exit_code or self.child_exit_code
-            self._recorder(Note(error.cause))
         elif error is not None:
             self._on_fault(state, trial, error)
         elif (rows := event.batch()) is not None:

@@ -5,34 +5,14 @@ from types import SimpleNamespace
 
 from tests.orchestrator.coordination.scripted import ScriptedEngine, resolved_sweep
 from wattsweep.coordination import session
-from wattsweep.coordination.execute import coordinating
-from wattsweep.coordination.grid_schedule import GridSchedule
-from wattsweep.coordination.recorder import Recorder
 from wattsweep.plans.plan import make_plan
-from wattsweep.updates import GpuReleased, ignore_update
-from wattsweep_agents.messages import FinishJob
-from wattsweep_core.errors import WorkloadFailedError
-from wattsweep_core.setting import Setting
+from wattsweep.updates import ignore_update
 from wattsweep_core.specs import CommandSpec
 
 
 def small_sweep():
     plan = make_plan({"simulate": "a100", "workloads": "gemm", "core": "900"})
     return resolved_sweep(plan, ignore_update)
-
-
-def test_a_job_that_ends_with_an_error_passes_on_its_code_and_costs_no_gpu():
-    failure = WorkloadFailedError("It exited with code 5.")
-    failure.child_exit_code = 5
-    engine = ScriptedEngine(lambda _, r: failure if isinstance(r, FinishJob) else None, lambda _: 1)
-    resolved, updates = small_sweep(), []
-    recorder = Recorder("tune", None, updates.append)
-    with coordinating(resolved, GridSchedule(resolved), recorder, engine=engine) as driver:
-        driver.run()
-        driver.finish_job(resolved.groups[0], Setting(900))
-    assert driver.child_exit_code == 5
-    assert recorder.is_whole
-    assert not any(isinstance(update, GpuReleased) for update in updates)
 
 
 def test_the_release_waits_out_the_jobs_grace_time(monkeypatch):
