@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.backends.hardware import open_reader
-from wattsweep_agents.guard import DetachedGuard
+from wattsweep_agents.daemon.client import open_guard
 from wattsweep_core.account import Account
 from wattsweep_core.clock import RealClock
 from wattsweep_core.device import Guard
@@ -50,7 +50,7 @@ class OpenRealGpu:
         self._info = info
 
     def open_guard(self, owner: str, lease_s: float) -> Guard:
-        return DetachedGuard(self._info, lease_s=lease_s, owner=owner)
+        return open_guard(self._info, lease_s=lease_s, owner=owner)
 
     def open_job(self, spec: WorkloadSpec, gpu_uuids: Sequence[str]) -> ReportingJob:
         spec = self._site.settle(spec) if self._site else spec

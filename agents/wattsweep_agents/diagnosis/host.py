@@ -31,7 +31,7 @@ def check_host(timeout_s: float) -> Finding:
 def _check() -> Finding:
     sensor, unused, obstacles, *_ = choose_sensor()
     if sensor is None and obstacles:
-        causes, fixes = zip(*obstacles, strict=True)
+        causes, fixes, _ = zip(*obstacles, strict=True)
         return warning(_CHECK, f"Not measured. {' '.join(causes)}", " ".join(fixes))
     if sensor is None:
         return warning(

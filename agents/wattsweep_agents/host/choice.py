@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from wattsweep_agents.backends import hardware
+from wattsweep_agents.daemon.host_sensor import rapl_through_daemon
 from wattsweep_agents.host.sensors import (
     WHOLE_NODE,
     HostSensors,
@@ -33,10 +34,13 @@ def is_switched_off() -> bool:
 
 
 def usable_sensors() -> HostSensors:
-    """Never raises."""
+    """With RAPL through the daemon, where only root may read it. Never raises."""
     if is_switched_off():
         return HostSensors([], [])
-    return find_sensors()
+    sensors, obstacles = found = find_sensors()
+    if not any(sensor.name == "rapl" for sensor in sensors) and (rapl := rapl_through_daemon()):
+        return HostSensors([rapl, *sensors], [o for o in obstacles if not o.needs_root])
+    return found
 
 
 def gpus_include_cpus(gpus: Sequence[GpuInfo]) -> bool:

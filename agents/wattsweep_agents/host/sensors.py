@@ -101,6 +101,7 @@ class Obstacle(NamedTuple):
 
     cause: str
     fix: str
+    needs_root: bool = False
 
 
 class HostSensors(NamedTuple):
@@ -165,7 +166,9 @@ def _is_same_count(first_uj: int, second_uj: int) -> bool:
 def _unreadable(file: Path, error: Exception) -> Obstacle:
     if isinstance(error, PermissionError):
         return Obstacle(
-            f"Only root may read {file}.", "Run with sudo to have the CPUs' energy measured."
+            f"Only root may read {file}.",
+            "Use sudo, or ask the administrator for `wattsweep daemon`.",
+            needs_root=True,
         )
     reason = error.strerror if isinstance(error, OSError) else "it holds no number"
     return Obstacle(f"{file} cannot be read: {reason}.", "Look for the cause in `dmesg`.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wattsweep.selection import select_gpus
 from wattsweep_agents.backends.hardware import survey
 from wattsweep_agents.backends.visibility import callers_allocation, visible_gpus
+from wattsweep_agents.daemon.check import check_admission
 from wattsweep_agents.diagnosis.finding import Finding, Severity, from_error, ok, warning, within
 from wattsweep_agents.diagnosis.gpu import GpuDiagnosis, diagnose_gpu
 from wattsweep_agents.diagnosis.host import check_host
@@ -19,7 +20,7 @@ from wattsweep_agents.diagnosis.node import (
     check_sudo_path,
 )
 from wattsweep_agents.guard import Claim, list_claims
-from wattsweep_agents.guard.state_dir import state_dir
+from wattsweep_agents.guard.state_dir import goes_through_daemon, state_dir
 from wattsweep_core.errors import DriverError, GpuLostError, InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 
@@ -44,7 +45,10 @@ def doctor(*, gpus: str | None = None, timeout_s: float = 60.0) -> Diagnosis:
     """
     findings, chosen = _check_driver(gpus, timeout_s)
     claims, state = _check_state()
-    findings += [check_privilege(os.geteuid()), *check_sudo_path(), state]
+    if goes_through_daemon():
+        findings.append(check_admission())
+    else:
+        findings += [check_privilege(os.geteuid()), *check_sudo_path(), state]
     if chosen:
         findings.append(check_host(timeout_s))
     with ThreadPoolExecutor(len(chosen) or 1) as pool:
