@@ -146,3 +146,77 @@ tests:
             exp_annotations:
               summary: A GPU left changed on n2 would go unnoticed.
               description: The exporter cannot read or trust the state folder. `wattsweep status` there says why.
+
+  - name: a scheduler that stays away alerts, and one that restarts does not
+    interval: 1m
+    input_series:
+      - series: wattsweep_node_owners_known{node="n1", source="nvml"}
+        values: 1 0+0x14
+      - series: wattsweep_node_owners_known{node="n2", source="nvml"}
+        values: 1x9 0+0x5
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: WattsweepOwnersUnknown
+        exp_alerts:
+          - exp_labels: { severity: warning, node: n1, source: nvml }
+            exp_annotations:
+              summary: Energy on n1 is not charged to its jobs or pods.
+              description: The scheduler does not answer, or its answer fits no GPU. The monitor's log says which.
+
+  - name: a missed target is told apart from one that the default misses too
+    interval: 1m
+    input_series:
+      - series: wattsweep_govern_target_met{instance="a", node="n1", source="nvml", target="ttft:p99=1s"}
+        values: 1 0+0x16 1x5
+      - series: wattsweep_govern_target_met{instance="a", node="n1", source="nvml", target="itl:p90=200ms"}
+        values: 1x23
+      - series: wattsweep_govern_state{instance="a", node="n1", source="nvml", state="default_misses"}
+        values: 0+0x23
+      - series: wattsweep_govern_target_met{instance="b", node="n1", source="nvml", target="ttft:p99=1s"}
+        values: 0+0x23
+      - series: wattsweep_govern_state{instance="b", node="n1", source="nvml", state="default_misses"}
+        values: 1x23
+    alert_rule_test:
+      - { eval_time: 9m, alertname: WattsweepLatencyTargetMissed }
+      - eval_time: 12m
+        alertname: WattsweepLatencyTargetMissed
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, node: n1, source: nvml, target: "ttft:p99=1s" }
+            exp_annotations:
+              summary: The server governed at a has missed ttft:p99=1s over the last hour.
+              description: Compare it with the latency at the default on the dashboard. Stopping `govern` puts the GPUs back.
+      - { eval_time: 20m, alertname: WattsweepLatencyTargetMissed }
+      - { eval_time: 12m, alertname: WattsweepServerOverloaded }
+      - eval_time: 16m
+        alertname: WattsweepServerOverloaded
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b, node: n1, source: nvml }
+            exp_annotations:
+              summary: The server governed at b misses a target even at the default clocks.
+              description: No clock can cure this. Add replicas, or relax the target.
+
+  - name: a governor that is blind or down alerts, but not while its server restarts
+    interval: 1m
+    input_series:
+      - series: wattsweep_govern_state{instance="blind", node="n1", source="nvml", state="stale"}
+        values: 1x5 0+0x10
+      - series: wattsweep_govern_state{instance="blind", node="n1", source="nvml", state="fault"}
+        values: 0+0x5 1x10
+      - series: wattsweep_govern_state{instance="restart", node="n1", source="nvml", state="stale"}
+        values: 0+0x6 1x6 0+0x3
+      - series: wattsweep_exporter_info{job="g", instance="down", node="n2", role="govern"}
+        values: 1 stale
+      - series: up{job="g", instance="down"}
+        values: 1 0+0x15
+    alert_rule_test:
+      - eval_time: 13m
+        alertname: WattsweepGovernNotWorking
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: blind, node: n1 }
+            exp_annotations:
+              summary: "`govern` at blind is down, at fault, or cannot read its server's page."
+              description: Nothing is saved meanwhile. Its log says why.
+          - exp_labels: { severity: warning, instance: down, node: n2 }
+            exp_annotations:
+              summary: "`govern` at down is down, at fault, or cannot read its server's page."
+              description: Nothing is saved meanwhile. Its log says why.

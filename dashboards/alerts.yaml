@@ -68,3 +68,47 @@ groups:
         annotations:
           summary: "A GPU left changed on {{ $labels.node }} would go unnoticed."
           description: "The exporter cannot read or trust the state folder. `wattsweep status` there says why."
+
+      - alert: WattsweepOwnersUnknown
+        expr: min by (node, source) (wattsweep_node_owners_known) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Energy on {{ $labels.node }} is not charged to its jobs or pods."
+          description: "The scheduler does not answer, or its answer fits no GPU. The monitor's log says which."
+
+      # Where the default misses the target too, the next rule speaks.
+      - alert: WattsweepLatencyTargetMissed
+        expr: |
+          max by (instance, node, source, target) (wattsweep_govern_target_met) == 0
+          unless on (instance, node) wattsweep_govern_state{state="default_misses"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The server governed at {{ $labels.instance }} has missed {{ $labels.target }} over the last hour."
+          description: "Compare it with the latency at the default on the dashboard. Stopping `govern` puts the GPUs back."
+
+      - alert: WattsweepServerOverloaded
+        expr: max by (instance, node, source) (wattsweep_govern_state{state="default_misses"}) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The server governed at {{ $labels.instance }} misses a target even at the default clocks."
+          description: "No clock can cure this. Add replicas, or relax the target."
+
+      # The guard puts the GPUs back in each of these cases, so only the saving is lost.
+      - alert: WattsweepGovernNotWorking
+        expr: |
+          max by (instance, node) (wattsweep_govern_state{state=~"stale|fault"}) == 1
+          or max by (instance, node) (
+            max_over_time(wattsweep_exporter_info{role="govern"}[1d]) and on (job, instance) up == 0
+          )
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "`govern` at {{ $labels.instance }} is down, at fault, or cannot read its server's page."
+          description: "Nothing is saved meanwhile. Its log says why."

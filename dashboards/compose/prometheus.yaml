@@ -9,7 +9,7 @@ scrape_configs:
   - job_name: wattsweep-node
     static_configs:
       - targets: ["127.0.0.1:9410"]
-  # `wattsweep sweep --metrics 127.0.0.1:9411`. It is down between runs.
+  # `sweep` or `govern` with `--metrics 127.0.0.1:9411`. It is down between runs.
   - job_name: wattsweep-run
     static_configs:
       - targets: ["127.0.0.1:9411"]

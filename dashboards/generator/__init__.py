@@ -4,7 +4,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from dashboards.generator import fleet, gpu, sweep
+from dashboards.generator import fleet, govern, gpu, owners, sweep
 
 JSON_DIR = Path(__file__).parents[1] / "json"
 
@@ -12,5 +12,8 @@ JSON_DIR = Path(__file__).parents[1] / "json"
 def generate() -> dict[str, str]:
     """The text of each file, by its name."""
     encoder = JSONEncoder(sort_keys=True, indent=1)
-    boards = {"fleet.json": fleet.board(), "sweep.json": sweep.board(), "gpu.json": gpu.board()}
-    return {name: encoder.encode(board.build()) + "\n" for name, board in boards.items()}
+    modules = {"fleet": fleet, "govern": govern, "gpu": gpu, "owners": owners, "sweep": sweep}
+    return {
+        f"{name}.json": encoder.encode(module.board().build()) + "\n"
+        for name, module in modules.items()
+    }

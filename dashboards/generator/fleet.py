@@ -14,9 +14,9 @@ _UNREADABLE = (
 
 def board() -> Dashboard:
     power = GPUS.each("power_watts")
-    by_node = f"sum by (node, source) ({power})"
-    by_model = f"avg by (model, source) ({GPUS.each('utilization_ratio')})"
-    by_reason = f"sum by (reason, source) ({GPUS.each('throttle_active', by='reason')})"
+    by_node = f"sum by (node, source) ({GPUS.once('power_watts')})"
+    by_model = f"avg by (model, source) ({GPUS.once('utilization_ratio')})"
+    by_reason = f"sum by (reason, source) ({GPUS.once('throttle_active', by='reason')})"
     panels = [
         origin_banner(GPUS),
         number("GPUs", GPUS.count()),

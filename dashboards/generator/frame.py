@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from grafana_foundation_sdk.builders import dashboard, stat, timeseries
+from grafana_foundation_sdk.builders import bargauge, dashboard, stat, timeseries
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
     DashboardLinkType,
@@ -43,7 +43,7 @@ def new_board(
     name: str,
     title: str,
     variables: Sequence[dashboard.QueryVariable],
-    panels: Sequence[stat.Panel | timeseries.Panel],
+    panels: Sequence[stat.Panel | timeseries.Panel | bargauge.Panel],
 ) -> dashboard.Dashboard:
     """Panels fill rows of 24 columns in order."""
     others = dashboard.DashboardLink("wattsweep").type(DashboardLinkType.DASHBOARDS)

@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    common,
+    dashboard,
+    prometheus,
+    stat,
+    timeseries,
+)
 from grafana_foundation_sdk.models import common as style
 from grafana_foundation_sdk.models.dashboard import (
     DashboardLinkType,
@@ -16,13 +23,14 @@ from grafana_foundation_sdk.models.dashboard import (
 from dashboards.generator.queries import GPU_LEGEND, Gpus
 
 DATA_SOURCE = style.DataSourceRef(type_val="prometheus", uid="${datasource}")
+_STEPS = 1000  # into which $__interval divides the time range, whatever the panel's width
 _NOT_MEASURED = "/.*(simulated|replayed).*/"
 _GPU_PAGE = (
     "/d/wattsweep-gpu?${__url_time_range}&var-datasource=${datasource}"
     "&var-node=${__field.labels.node}&var-gpu=${__field.labels.uuid}"
 )
 
-Panel = TypeVar("Panel", stat.Panel, timeseries.Panel)
+Panel = TypeVar("Panel", stat.Panel, timeseries.Panel, bargauge.Panel)
 
 
 def _placed(panel: Panel, title: str, unit: str, width: int, height: int) -> Panel:
@@ -42,6 +50,7 @@ def number(title: str, expr: str, unit: str = "none", *, width: int = 4) -> stat
     return (
         _placed(stat.Panel(), title, unit, width, 4)
         .with_target(_query(expr, "{{source}}").instant())
+        .max_data_points(_STEPS)
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .text_mode(style.BigValueTextMode.VALUE_AND_NAME)
         .graph_mode(style.BigValueGraphMode.NONE)
@@ -56,7 +65,10 @@ def trouble(title: str, expr: str) -> stat.Panel:
 
 def origin_banner(gpus: Gpus) -> stat.Panel:
     """Says across the top whether anything in the time range is not a measurement."""
-    sources = f"count by (source) ({gpus.each('info', over='max_over_time({}[$__range])')})"
+    return banner_of_sources(f"count by (source) (max_over_time({gpus.series('info')}[$__range]))")
+
+
+def banner_of_sources(sources: str) -> stat.Panel:
     banner = (
         number("", sources, width=24)
         .height(2)
@@ -74,6 +86,20 @@ def origin_banner(gpus: Gpus) -> stat.Panel:
             source, [DynamicConfigValue("displayName", text), DynamicConfigValue("color", fixed)]
         )
     return banner
+
+
+def bars(title: str, unit: str, legend: str, expr: str) -> bargauge.Panel:
+    """A bar for each series, in the query's order."""
+    return (
+        _placed(bargauge.Panel(), title, unit, 12, 10)
+        .with_target(_query(expr, legend).instant())
+        .max_data_points(_STEPS)
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .orientation(style.VizOrientation.HORIZONTAL)
+        .display_mode(style.BarGaugeDisplayMode.BASIC)
+        .min(0)
+        .thresholds(_colours(Threshold(color="blue")))
+    )
 
 
 def graph(title: str, unit: str, lines: Mapping[str, str], *, width: int = 12) -> timeseries.Panel:

@@ -16,6 +16,8 @@ gpuOperator: auto
 runtimeClassName: ""
 # Where each node keeps its journals. Every wattsweep on a node must use the same folder.
 journalHostPath: /var/lib/wattsweep
+# The folder of the kubelet's pod resources socket, for monitor.owners and govern.
+podResourcesHostPath: /var/lib/kubelet/pod-resources
 # Added to every pod.
 podAnnotations: {}
 
@@ -25,6 +27,8 @@ monitor:
   enabled: true
   # Serve simulated GPUs, such as a100x4, on any node.
   simulate: ""
+  # Also serve each pod's energy. It then runs as root with no capability, to ask the kubelet.
+  owners: false
   # Replaces the rule that picks nodes by the labels of NVIDIA's GPU Operator or of NFD.
   nodeSelector: {}
   # GPU nodes often have this taint.
@@ -127,6 +131,32 @@ sweep:
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 4Gi}
+
+# An inference server of yours, with `wattsweep govern` beside it as root with SYS_ADMIN.
+govern:
+  # True starts them, behind a Service.
+  enabled: false
+  # The server's container, as in a pod: image, args, resources with whole GPUs, probes and so on.
+  server: {}
+  # Where the server takes requests and serves /metrics.
+  port: 8000
+  # Latency targets, such as ["ttft:p99=1s", "itl:p90=200ms"].
+  slo: []
+  # More flags for `govern`, such as [--holdout=5%].
+  args: []
+  # How many such pods.
+  replicas: 1
+  # Volumes for the server, such as its model.
+  volumes: []
+  # Where they may run.
+  nodeSelector: {}
+  # GPU nodes often have this taint.
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  # Requests and limits of the `govern` container.
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 # The volume for run folders. Uninstalling keeps it.
 results:

@@ -21,7 +21,8 @@ def test_the_committed_json_is_what_the_generator_gives():
 @pytest.mark.parametrize("name", BOARDS)
 def test_panels_tile_the_grid_and_follow_the_variables(name):
     board = BOARDS[name]
-    assert {"datasource", "node", "gpu"} <= {each["name"] for each in board["templating"]["list"]}
+    variables = {each["name"] for each in board["templating"]["list"]}
+    assert {"datasource", "node", "governor" if name == "govern.json" else "gpu"} <= variables
     cells = []
     for panel in board["panels"]:
         assert panel["datasource"]["uid"] == "${datasource}"

@@ -1,95 +1,45 @@
-"""Every query of every dashboard, against a real Prometheus that scrapes a real-time sweep.
+"""The dashboards of GPUs and sweeps, against a real Prometheus that scrapes a real-time sweep.
 
 It also scrapes one stand-in board in MIG mode through two monitors, as where a monitor and an
 agent share a node. That board has the sensors that simulated GPUs lack.
 """
 
-import json
-import math
 import re
-import subprocess
 import time
-from contextlib import ExitStack, contextmanager
-from urllib.error import HTTPError, URLError
-from urllib.parse import urlencode
+from contextlib import ExitStack
 
 import pytest
 import yaml
 
 from dashboards.generator import JSON_DIR
+from tests.dashboards.prometheus import BOARDS, running, started_prometheus
 from tests.support.cli import cli_argv
-from tests.support.programs import program
-from tests.support.scraping import free_address, get
+from tests.support.scraping import free_address
 from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
 from wattsweep.api.monitor import monitor
+from wattsweep.api.top import top
 
 pytestmark = pytest.mark.slow
 
-BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(JSON_DIR.iterdir())}
 SWEEP = "--simulate h100x2 --realtime --engine inline --preset quick -w gemm"
 GRID = "--core 600:max:40 --mem all --power 300,400,500"
 # A run's page does not have these.
 ONLY_FROM_A_MONITOR = ("wattsweep_node_gpus", "wattsweep_gpu_memory_temperature_celsius")
 
 
-class Prometheus:
-    def __init__(self, address):
-        self._address = address
-
-    def ask(self, path, **parameters):
-        return json.loads(get(f"http://{self._address}/api/v1/{path}?{urlencode(parameters)}"))[
-            "data"
-        ]
-
-    def is_ready(self):
-        try:
-            return get(f"http://{self._address}/-/ready")
-        except (HTTPError, URLError):
-            return False
-
-    def choices(self, variable, chosen):
-        """What Grafana would offer for a label_values() variable."""
-        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        return self.ask(f"label/{label}/values", **{"match[]": filled(selector, chosen)})
-
-    def series(self, target, chosen):
-        """The labels and newest finite value of each series that a panel's query gives."""
-        query, now_s = filled(target["expr"], chosen), time.time()
-        if target["instant"]:
-            rows = [
-                row | {"values": [row["value"]]} for row in self.ask("query", query=query)["result"]
-            ]
-        else:
-            rows = self.ask("query_range", query=query, start=now_s - 120, end=now_s, step=0.5)
-            rows = rows["result"]
-        newest = [(row["metric"], float(row["values"][-1][1])) for row in rows]
-        return [(labels, value) for labels, value in newest if math.isfinite(value)]
-
-
-def filled(query, chosen):
-    values = {"__range": "10m", "__rate_interval": "20s", **chosen}
-    return re.sub(r"\$(\w+)", lambda match: values[match[1]], query)
-
-
-@contextmanager
-def running(*argv):
-    with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
-
-
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    server, folder = program("prometheus"), tmp_path_factory.mktemp("prometheus")
+    folder = tmp_path_factory.mktemp("prometheus")
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("WATTSWEEP_STATE_DIR", str(tmp_path_factory.mktemp("state")))
         stack.enter_context(StandIn(folder / "nvml", mig=True, idle_w=52).activate())
-        monitors = [stack.enter_context(monitor(listen="0")).url.split("/")[2] for _ in range(2)]
-        driver, address = free_address(), free_address()
+        monitors = [
+            stack.enter_context(monitor(listen="0", owners="process")).url.split("/")[2]
+            for _ in range(2)
+        ]
+        driver = free_address()
         arguments = [*SWEEP.split(), *GRID.split(), "--metrics", driver, "--out", folder / "run"]
         sweep = stack.enter_context(running(*cli_argv("sweep", *arguments)))
 
@@ -98,12 +48,7 @@ def prometheus(tmp_path_factory):
         config["rule_files"] = [str(JSON_DIR.parent / "alerts.yaml")]
         for job, targets in zip(config["scrape_configs"], (monitors, [driver]), strict=True):
             job["static_configs"] = [{"targets": targets}]
-        (folder / "prometheus.yaml").write_text(yaml.safe_dump(config))
-        flags = [f"--config.file={folder}/prometheus.yaml", f"--storage.tsdb.path={folder}/data"]
-        stack.enter_context(running(server, *flags, f"--web.listen-address={address}"))
-
-        started = Prometheus(address)
-        wait_until(started.is_ready)
+        started = stack.enter_context(started_prometheus(folder, config))
 
         def has_seen_points():
             assert sweep.poll() is None, "the sweep has ended"
@@ -129,8 +74,8 @@ def choose(prometheus, board, gpu):
     ("name", "panel"),
     [
         pytest.param(name, panel, id=f"{name}: {panel['title'] or 'banner'}")
-        for name, board in BOARDS.items()
-        for panel in board["panels"]
+        for name in ("fleet", "gpu", "sweep")
+        for panel in BOARDS[name]["panels"]
     ],
 )
 def test_the_panel_has_data_for_every_label_of_its_legend(prometheus, name, panel):
@@ -166,6 +111,17 @@ def test_the_alerts_evaluate_on_series_that_exist_and_none_fires(prometheus):
     (group,) = prometheus.ask("rules")["groups"]
     exported = set(prometheus.ask("label/__name__/values"))
     for rule in group["rules"]:
-        assert set(re.findall(r"wattsweep_\w+", rule["query"])) <= exported
+        assert set(re.findall(r"wattsweep_(?!govern)\w+", rule["query"])) <= exported
         assert rule["health"] == "ok"
         assert rule["state"] != "firing"
+
+
+def test_top_reads_a_cluster_from_prometheus(prometheus):
+    def rows():
+        usage = top(prometheus=prometheus.address)
+        return {(row.name, row.source): row for row in usage.rows if row.energy_j or row.gpus > 1}
+
+    found = wait_until(lambda: len(now := rows()) == 2 and now)
+    assert found["(unknown)", "simulated"].gpus == 2
+    board = found["(unallocated)", "nvml"]
+    assert (board.gpus, board.power_w) == (1, pytest.approx(52))

@@ -17,6 +17,13 @@ SWEEP = {
     "cluster": {"enabled": True},
     "sweep": {"enabled": True, "plan": {"workloads": ["gemm"], "core": "600:max:12"}},
 }
+GOVERN = {
+    "govern": {
+        "enabled": True,
+        "server": {"image": "vllm", "resources": {"limits": {"nvidia.com/gpu": 1}}},
+        "slo": ["ttft:p99=1s"],
+    }
+}
 EVERYTHING = {
     **SWEEP,
     "agents": {"siteConfig": "[baseline.all]\ncore_lock_mhz = [345, 1755]\n"},
@@ -103,5 +110,5 @@ def selects(selector, pod):
 
 
 def container(pod):
-    (only,) = pod["spec"]["containers"]
-    return only
+    """Ours. Only a governed server's pod has another, which comes first."""
+    return pod["spec"]["containers"][-1]

@@ -23,7 +23,9 @@ def image_mounts(folder):
     programs.mkdir(parents=True)
     shutil.copy(program("tini"), programs)
     (programs / "wattsweep").write_text(f'#!/bin/sh\nexec {shlex.join(cli_argv())} "$@"\n')
-    (programs / "wattsweep").chmod(0o755)
+    (programs / "python").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    for name in ("wattsweep", "python"):
+        (programs / name).chmod(0o755)
     (folder / "passwd").write_text("root:x:0:0::/root:\nwattsweep:x:10001:10001::/tmp:\n")
     interpreter = Path(sys.executable).resolve().parents[1]
     same = (*_SYSTEM, sys.base_prefix, interpreter, sys.prefix, ROOT)

@@ -68,7 +68,8 @@ class Kubelet:
         """A headless Service resolves to its newest pod."""
         lines = ["127.0.0.1 localhost", *(f"{pod.address} {pod.name}" for pod in self.pods)]
         for service in self.objects.all("Service"):
-            assert service["spec"]["clusterIP"] == "None"
+            if service["spec"]["clusterIP"] != "None":
+                continue
             selector = {"matchLabels": service["spec"]["selector"]}
             chosen = [pod for pod in self.pods if selects(selector, pod.template)]
             name = "{name}.{namespace}.svc".format(**service["metadata"])
@@ -157,6 +158,7 @@ class Pod:
 
     def _environment(self):
         fields = {"spec.nodeName": self.node.name, "status.podIP": self.address}
+        fields["metadata.name"] = self.name
         env = {**image.ENV, "LD_LIBRARY_PATH": "/driver", "KUBERNETES_SERVICE_HOST": "10.96.0.1"}
         for entry in self._container["env"]:
             match entry.get("valueFrom"):
@@ -177,6 +179,8 @@ class Pod:
                 return _folder(own, 0o777)
             case {"hostPath": {"path": path, "type": "DirectoryOrCreate"}}:
                 return _folder(self.node.folder / path.lstrip("/"), 0o755)
+            case {"hostPath": {"path": path, "type": "Directory"}}:
+                return (self.node.folder / path.lstrip("/")).resolve(strict=True)
             case {"configMap": {"name": name}}:
                 for key, text in self._kubelet.objects.one("ConfigMap", name)["data"].items():
                     (_folder(own, 0o777) / key).write_text(text)

@@ -11,6 +11,7 @@ import yaml
 from tests.deploy.chart import (
     CHART,
     EVERYTHING,
+    GOVERN,
     ROOT,
     SWEEP,
     container,
@@ -83,6 +84,17 @@ def test_ray_is_closed_to_other_releases_and_metrics_can_be_closed_to_all():
     assert not ours.admit(None, pods["monitor"], 9410)
 
 
+def test_a_governed_server_is_reachable_and_gains_no_privilege():
+    objects = render(merged(GOVERN, {"gpuOperator": "nri", "networkPolicy": {"metricsFrom": []}}))
+    pod = objects.pods["server"]
+    server, governor = pod["spec"]["containers"]
+    assert server == {"name": "server", **GOVERN["govern"]["server"]}
+    assert not any(key.endswith("Probe") for key in governor)
+    assert list(pod["metadata"]["annotations"]) == ["nvidia.cdi.k8s.io/container.govern"]
+    assert objects.admit(None, pod, 8000)
+    assert not objects.admit(None, pod, 9411)
+
+
 def test_the_plan_arrives_as_it_was_written(tmp_path):
     plan = {
         "command": ["python", "train.py", "--note", "no: {{ x }} ü\n#", 1000000, "010"],
@@ -151,6 +163,9 @@ def test_an_unknown_key_is_refused_at_every_level():
         ({"agents": {"runAs": 0}}, "/agents/runAs"),
         ({"image": {"repository": "localhost:5000/wattsweep:0.2"}}, "image.tag"),
         ({"agents": {"resources": {"limits": {"nvidia.com/gpu": 4}}}}, "agents.gpusPerNode"),
+        ({"monitor": {"owners": True, "simulate": "t4"}}, "monitor.owners=false"),
+        ({"govern": {"enabled": True, "slo": ["ttft:p99=1s"]}}, "govern.server.image"),
+        ({"govern": {"enabled": True, "server": {"image": "vllm"}}}, "govern.slo"),
         ({"gpuOperator": "yes"}, "/gpuOperator"),
         ({"journalHostPath": "/"}, "/journalHostPath"),
     ],

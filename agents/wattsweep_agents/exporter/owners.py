@@ -36,7 +36,7 @@ def owner_families(
                 add_sample(shares, gpu, share, *owner, look.use.activity)
                 add_sample(power, gpu, power_w and share * power_w, *owner, look.use.activity)
         for (owner, activity), account in board.accounts.items():
-            since = f"{epoch_s + account.opened_s:.0f}"
+            since = f"{epoch_s + account.opened_s:.3f}"
             add_sample(energy, gpu, account.energy_j, *owner, activity, since)
     return [family for family in (info, shares, power, energy) if family.samples]
 

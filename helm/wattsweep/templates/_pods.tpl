@@ -32,10 +32,10 @@ command:
   - {{ last . }}
 {{- end }}
 
-{{/* Takes the uid. */}}
+{{/* Takes the uid. Even as root it has no capability, and can open only what root owns. */}}
 {{- define "wattsweep.unprivileged" -}}
 securityContext:
-  runAsNonRoot: true
+  runAsNonRoot: {{ ne (int .) 0 }}
   runAsUser: {{ int . }}
   runAsGroup: {{ int . }}
   allowPrivilegeEscalation: false
@@ -99,4 +99,16 @@ affinity:
 {{/* By subPath, since the folder of a ConfigMap is open to all and would not be trusted. */}}
 {{- define "wattsweep.siteMount" -}}
 - {name: site, mountPath: /etc/wattsweep/site.toml, subPath: site.toml, readOnly: true}
+{{- end }}
+
+{{/* The folder, since the kubelet makes a new socket each time that it starts. */}}
+{{- define "wattsweep.kubeletVolume" -}}
+- name: pod-resources
+  hostPath:
+    path: {{ .Values.podResourcesHostPath | default "/var/lib/kubelet/pod-resources" | quote }}
+    type: Directory
+{{- end }}
+
+{{- define "wattsweep.kubeletMount" -}}
+- {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
 {{- end }}

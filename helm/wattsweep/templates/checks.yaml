@@ -13,6 +13,14 @@
 {{- if and .Values.cluster.enabled .Values.cluster.kuberay (not $hasGpus) }}
 {{- fail "KubeRay would add a probe that agents without GPUs cannot answer. Set cluster.kuberay=false, or raise agents.gpusPerNode." }}
 {{- end }}
+{{- if and .Values.monitor.owners .Values.monitor.simulate }}
+{{- fail "Simulated GPUs have no owners. Set monitor.owners=false, or clear monitor.simulate." }}
+{{- end }}
+{{- with .Values.govern }}
+{{- if and .enabled (not (and .slo (.server | default dict).image)) }}
+{{- fail "govern needs a server and a latency target. Set govern.server.image and govern.slo." }}
+{{- end }}
+{{- end }}
 {{- if .Values.sweep.enabled }}
 {{- if not .Values.cluster.enabled }}
 {{- fail "A sweep needs agents to run on. Set cluster.enabled=true." }}

@@ -30,6 +30,9 @@ spec:
           args:
             - --listen=0.0.0.0:9410
             - --name=$(NODE_NAME)
+            {{- if $monitor.owners }}
+            - --owners=kubelet
+            {{- end }}
             {{- with $monitor.simulate }}
             - {{ printf "--simulate=%s" . | quote }}
             {{- end }}
@@ -45,11 +48,17 @@ spec:
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $monitor.resources }}
-          {{- include "wattsweep.unprivileged" 10001 | nindent 10 }}
+          {{- include "wattsweep.unprivileged" (empty $monitor.owners | ternary 10001 0) | nindent 10 }}
       {{- if not $monitor.simulate }}
           volumeMounts:
             - {name: journal, mountPath: /var/lib/wattsweep, readOnly: true}
+            {{- if $monitor.owners }}
+            {{- include "wattsweep.kubeletMount" . | nindent 12 }}
+            {{- end }}
       volumes:
         {{- include "wattsweep.journalVolume" . | nindent 8 }}
+        {{- if $monitor.owners }}
+        {{- include "wattsweep.kubeletVolume" . | nindent 8 }}
+        {{- end }}
       {{- end }}
 {{- end }}

@@ -9,7 +9,7 @@ spec:
     matchLabels: {{- include "wattsweep.releaseLabels" . | nindent 6 }}
     # KubeRay gives a head a port named metrics, where nothing listens.
     matchExpressions:
-      - {key: app.kubernetes.io/component, operator: In, values: [monitor, agent, sweep]}
+      - {key: app.kubernetes.io/component, operator: In, values: [monitor, agent, sweep, server]}
   podMetricsEndpoints:
     - {port: metrics, interval: {{ .Values.prometheus.interval }}}
 {{- end }}
