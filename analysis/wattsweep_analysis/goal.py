@@ -10,7 +10,7 @@ from typing import Any
 from wattsweep_core.errors import InputError
 from wattsweep_core.latency import LatencyTarget, split_latency_column
 from wattsweep_core.point import Point
-from wattsweep_core.quantities import parse_fraction, parse_power_w
+from wattsweep_core.quantities import parse_fraction, parse_gpu_power_w, parse_power_w
 from wattsweep_core.suggestions import one_of, suggest
 
 # A setting that sits exactly on a limit keeps it, whatever rounding does.
@@ -24,14 +24,22 @@ class Objective(StrEnum):
     ENERGY = "energy"
     EDP = "edp"  # energy x time
     ED2P = "ed2p"  # energy x time squared
+    TIME = "time"  # for use under a ceiling on power
 
     @property
     def time_exponent(self) -> int:
-        return list(Objective).index(self)
+        return {Objective.ENERGY: 0, Objective.ED2P: 2}.get(self, 1)
+
+    @property
+    def energy_exponent(self) -> int:
+        return 0 if self is Objective.TIME else 1
+
+    def cost(self, energy: float, time: float) -> float:
+        return energy**self.energy_exponent * time**self.time_exponent
 
     @property
     def noun(self) -> str:
-        return "energy" if self is Objective.ENERGY else self.name
+        return self.name if self in (Objective.EDP, Objective.ED2P) else self.value
 
     @classmethod
     def parse(cls, name: str) -> "Objective":
@@ -59,7 +67,10 @@ class Limit:
         """What was not measured cannot be said to keep a limit."""
         if value is None or at_default is None:
             return False
-        return value <= self.ceiling(at_default) * (1 + _ROUNDING)
+        return value <= self.highest_allowed(at_default)
+
+    def highest_allowed(self, at_default: float) -> float:
+        return self.ceiling(at_default) * (1 + _ROUNDING)
 
     @property
     def latency_target(self) -> LatencyTarget | None:
@@ -114,7 +125,7 @@ class Goal:
         if max_slowdown is not None:
             given["max_slowdown"] = parse_fraction(max_slowdown, "--max-slowdown")
         if max_power_w is not None:
-            given["max_power_w"] = parse_power_w(max_power_w, "--max-power")
+            given["max_power_w"] = parse_gpu_power_w(max_power_w, "--max-power")
         if host_watts is not None:
             given["host_is_measured"], given["host_watts"] = _host(host_watts, "--host-watts")
         return replace(self, **given)

@@ -2,13 +2,13 @@
 
 from wattsweep_analysis.curves.curve import (
     Curve,
-    CurvePoint,
     build_curves,
     curve_of,
     parse_baseline,
     split_by_curve,
 )
 from wattsweep_analysis.curves.estimate import Estimate
+from wattsweep_analysis.curves.points import CurvePoint
 from wattsweep_analysis.curves.trials import Trial, trials_of, work_of
 
 __all__ = [

@@ -4,47 +4,33 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from statistics import fmean
+from typing import NamedTuple
 
+import numpy as np
+
+from wattsweep_analysis.curves.cycle import Cycle
 from wattsweep_analysis.curves.estimate import Estimate, pool
+from wattsweep_analysis.curves.points import CurvePoint, PointArrays
 from wattsweep_analysis.curves.ratios import TrialValue, ratios_to_default
 from wattsweep_analysis.curves.trials import Trial, mean_of, trials_of
 from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.pareto import pareto_front
 from wattsweep_core.errors import InputError
-from wattsweep_core.flags import DISQUALIFYING, Flag
+from wattsweep_core.flags import DISQUALIFYING
 from wattsweep_core.gpu import Source
-from wattsweep_core.point import Point
-from wattsweep_core.quantities import parse_clock_mhz, parse_power_w
+from wattsweep_core.point import Point, Status
+from wattsweep_core.quantities import parse_clock_mhz, parse_power_w, quantity
 from wattsweep_core.setting import DEFAULT, Knob, Setting
+from wattsweep_core.text import shortened
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CurvePoint:
-    """All the usable trials of one setting. Energy and power are the sum over the job's GPUs."""
+class Noise(NamedTuple):
+    """How far one row strays from the fitted curve: standard deviations, as fractions."""
 
-    setting: Setting
-    is_default: bool
-    time_ratio: Estimate  # to the default's
-    energy_ratio: Estimate | None  # None without a power reading
-    time_s: float
-    energy_j: float | None
-    power_w: float | None
-    gpu_power_w: float | None  # of the job's hungriest GPU
-    achieved_core_mhz: float | None
-    achieved_mem_mhz: float | None
-    enforced_power_limit_w: float | None
-    flags: tuple[Flag, ...]
-    trials: int
-    repeats: tuple[Trial, ...] = field(default=(), repr=False, compare=False)
-
-    def value(self, quantity: str) -> float | None:
-        """What a limit is held against. Time and power are corrected for drift and for boards."""
-        corrected = {"time_s": self.time_s, "power_w": self.gpu_power_w}
-        if quantity in corrected:
-            return corrected[quantity]
-        known = [value for trial in self.repeats if (value := trial.value(quantity)) is not None]
-        return fmean(known) if known else None
+    time: float
+    power: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,27 +42,44 @@ class Curve:
     gpu_uuids: tuple[str, ...]
     nodes: tuple[str, ...]
     per: str | None  # what time and energy are for
-    points: tuple[CurvePoint, ...] = ()  # by rising setting; empty if there is a problem
+    points: Sequence[CurvePoint] = ()  # by rising setting; empty if there is a problem
     problem: str | None = None
     notes: tuple[str, ...] = ()
+    # With one, the points are of the whole job: a step, and its share of the pauses.
+    cycle: Cycle | None = field(default=None, repr=False, compare=False)
+    noise: Noise | None = None  # only if the points are those of a fit
+    # The fit or the confirmation, if an answer's figures come from that and not from `points`.
+    chosen_on: "Curve | None" = field(default=None, repr=False, compare=False)
 
     @property
     def default(self) -> CurvePoint | None:
+        if isinstance(self.points, PointArrays):
+            return self.points.default
         return next((point for point in self.points if point.is_default), None)
 
     @property
     def varied_knobs(self) -> tuple[Knob, ...]:
         """The knobs that were swept. A knob that is left alone has no value."""
-        settings = [point.setting for point in self.points if point.setting.knobs]
-        varied = tuple(knob for knob in Knob if len({s.get(knob) for s in settings}) > 1)
-        return varied or (settings[0].knobs if settings and len(self.points) > 1 else ())
+        if len(self.points) < 2:
+            return ()
+        values = np.fmax(PointArrays.of(self.points).knobs, 0)
+        values = values[values.any(axis=1)]
+        differs = np.ptp(values, axis=0) > 0
+        return tuple(compress(Knob, differs if differs.any() else values[0]))
+
+    @property
+    def as_answered(self) -> "Curve":
+        """With the points that the answer rests on, so that a plot agrees with the answer."""
+        if (chosen_on := self.chosen_on) is None or chosen_on.noise:
+            return chosen_on or self
+        again = {point.setting: point for point in chosen_on.points}
+        return replace(self, points=tuple(again.get(point.setting, point) for point in self.points))
 
     def to_apply(self, setting: Setting) -> Setting:
         """A table names even the knobs that it never moved, and many GPUs refuse to set those."""
         default = self.default.setting if self.default else DEFAULT
-        unmoved = (
-            k for k in Knob if k not in self.varied_knobs and setting.get(k) == default.get(k)
-        )
+        varied = self.varied_knobs
+        unmoved = (k for k in Knob if k not in varied and setting.get(k) == default.get(k))
         return replace(setting, **dict.fromkeys(knob.value for knob in unmoved))
 
     @property
@@ -95,7 +98,7 @@ def split_by_curve(trials: Iterable[Trial]) -> list[list[Trial]]:
     """Trials of different sources, job sizes or units of work never share a curve."""
     by_workload = grouped(trials, lambda trial: (trial.rows[0].workload, trial.gpu_model))
     split: list[list[Trial]] = []
-    for _, own in sorted(by_workload.items(), key=lambda item: _natural_order(*item[0])):
+    for _, own in sorted(by_workload.items(), key=lambda item: natural_order(*item[0])):
         usable = [trial for trial in own if trial.usable]
         kinds = grouped(usable, lambda t: (t.rows[0].source, len(t.rows), t.rows[0].per))
         # A failed trial may not know its kind.
@@ -104,7 +107,7 @@ def split_by_curve(trials: Iterable[Trial]) -> list[list[Trial]]:
     return split
 
 
-def _natural_order(workload: str, gpu_model: str | None) -> tuple[str, str]:
+def natural_order(workload: str, gpu_model: str | None) -> tuple[str, str]:
     """Batch 8 comes before batch 32."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), workload.lower()), gpu_model or ""
 
@@ -122,9 +125,11 @@ def curve_of(trials: Sequence[Trial], baseline: Setting | None = None) -> Curve:
         gpu_uuids=tuple(sorted({row.gpu_uuid for row in rows if row.gpu_uuid})),
         nodes=tuple(sorted({row.node for row in rows if row.node})),
         per=first.rows[0].per,
+        cycle=first.cycle,
     )
     if not usable:
-        return replace(curve, problem=f"No trial is usable ({_faults(trials)}).{_advice(trials)}")
+        problem = f"No trial is usable ({_faults(trials)}).{_advice(trials)}{_failure(trials)}"
+        return replace(curve, problem=problem)
     default = default_setting(trials, baseline)
     if default is None:
         return replace(curve, problem=f"The baseline ({baseline}) has no usable trial.")
@@ -144,6 +149,18 @@ def _faults(trials: Sequence[Trial]) -> str:
 def _advice(trials: Sequence[Trial]) -> str:
     flags = sorted({flag for trial in trials for flag in trial.flags & DISQUALIFYING})
     return "".join(f" {flag.meaning} {flag.next_step}" for flag in flags)
+
+
+def _failure(trials: Sequence[Trial]) -> str:
+    """A job that failed has still taken time and energy."""
+    for trial in trials:
+        first = trial.rows[0]
+        if first.status is Status.FAILED and first.time_s:
+            energies_j = [row.energy_j or 0.0 for row in trial.rows]
+            used = f" and {quantity(sum(energies_j), 'J')}" if all(energies_j) else ""
+            why = f": {shortened(first.reason, 200)}" if first.reason else "."
+            return f" It failed after {quantity(first.time_s, 's')}{used}{why}"
+    return ""
 
 
 def _notes(trials: Sequence[Trial], default: Setting, *, named: bool) -> Iterator[str]:
@@ -174,12 +191,23 @@ def _points(usable: Sequence[Trial], default: Setting) -> Iterator[CurvePoint]:
     energy_ratios = ratios_to_default(energies, default)
     default_time_s = _at_default(times, default)
     default_energy_j = _at_default(energies, default) if energy_ratios else 0.0
+    hosts = _values(usable, lambda trial: trial.host_power_w)
+    host_ratios = ratios_to_default(hosts, default)
+    default_host_w = _at_default(hosts, default) if host_ratios else 0.0
+    step_w = {
+        setting: default_energy_j * ratio.value / (default_time_s * time_ratios[setting].value)
+        for setting, ratio in energy_ratios.items()
+    }
+    if cycle := usable[0].cycle:
+        default_time_s, time_ratios = cycle.whole_time(default_time_s, time_ratios)
+        default_energy_j, energy_ratios = cycle.whole_energy(default_energy_j, energy_ratios)
     by_setting = grouped(usable, lambda trial: trial.setting)
     for setting in sorted(by_setting, key=lambda setting: setting.height):
         own, energy_ratio = by_setting[setting], energy_ratios.get(setting)
         time_s = default_time_s * time_ratios[setting].value
         energy_j = default_energy_j * energy_ratio.value if energy_ratio else None
         power_w = energy_j / time_s if energy_j else None
+        host_ratio = host_ratios.get(setting)
         yield CurvePoint(
             setting=setting,
             is_default=setting == default,
@@ -188,13 +216,15 @@ def _points(usable: Sequence[Trial], default: Setting) -> Iterator[CurvePoint]:
             time_s=time_s,
             energy_j=energy_j,
             power_w=power_w,
-            gpu_power_w=power_w * fmean(t.busiest_share for t in own) if power_w else None,
+            gpu_power_w=step_w[setting] * fmean(t.busiest_share for t in own) if power_w else None,
             achieved_core_mhz=mean_of(own, "achieved_core_mhz"),
             achieved_mem_mhz=mean_of(own, "achieved_mem_mhz"),
             enforced_power_limit_w=mean_of(own, "enforced_power_limit_w"),
             flags=tuple(sorted({flag for trial in own for flag in trial.flags})),
             trials=len(own),
             repeats=tuple(own),
+            host_ratio=host_ratio,
+            host_power_w=default_host_w * host_ratio.value if host_ratio else None,
         )
 
 

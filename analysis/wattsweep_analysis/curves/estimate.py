@@ -73,12 +73,19 @@ def unexplained_margin(repeat_sets: Iterable[Sequence[Estimate]]) -> float | Non
     sets = [repeats for repeats in repeat_sets if len(repeats) > 1]
     degrees = sum(len(repeats) - 1 for repeats in sets)
     own = [r.margin for repeats in sets for r in repeats if r.margin is not None]
-    if degrees < (1 if own else 2):
-        return None
-    variance = sum(_sum_of_squares(repeats) for repeats in sets) / degrees
-    if own:
-        variance -= fmean((margin / Z_95) ** 2 for margin in own)
-        degrees = max(degrees, _LEAST_DEGREES_WITH_INTERVALS)
+    squares = sum(_sum_of_squares(repeats) for repeats in sets)
+    if not own:
+        return scatter_margin(squares, degrees)
+    variance = squares / degrees - fmean((margin / Z_95) ** 2 for margin in own)
+    return _margin_of(variance, max(degrees, _LEAST_DEGREES_WITH_INTERVALS))
+
+
+def scatter_margin(sum_of_squares: float, degrees: int) -> float | None:
+    """That of one repeat, where none has an interval of its own."""
+    return _margin_of(sum_of_squares / degrees, degrees) if degrees > 1 else None
+
+
+def _margin_of(variance: float, degrees: int) -> float:
     return _t_95(degrees) * math.sqrt(variance) if variance > 1e-24 else 0.0
 
 

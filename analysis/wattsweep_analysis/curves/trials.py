@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from wattsweep_analysis.curves.cycle import Cycle, with_cycles
 from wattsweep_analysis.curves.estimate import Estimate, total
 from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.gpu import Source
@@ -23,6 +24,7 @@ class Trial:
     time_s: Estimate | None  # of its slowest GPU; None unless every row is usable
     energy_j: Estimate | None  # of all its GPUs; None unless each has a figure
     is_mixed: bool = False  # its GPUs differ in their settings
+    cycle: Cycle | None = None  # of a tuned job, of which the trial holds only steps
 
     @property
     def usable(self) -> bool:
@@ -72,6 +74,12 @@ class Trial:
         return max(energies_j) / sum(energies_j) if energies_j else 1.0
 
     @property
+    def host_power_w(self) -> Estimate | None:
+        """The job's share of its hosts. None unless each row has a figure."""
+        host_w = _host_w(self.rows)
+        return None if host_w is None else Estimate(host_w)
+
+    @property
     def fault(self) -> str:
         """Why an unusable trial is left out, in a word or two."""
         if statuses := [row.status for row in self.rows if row.status is not Status.OK]:
@@ -90,7 +98,42 @@ class Trial:
 
 def trials_of(points: Iterable[Point]) -> list[Trial]:
     """One unusable row spoils its whole trial: the sum of the others is not the job's energy."""
-    return [_trial(rows) for rows in rows_by_trial(points)]
+    points = list(points)
+    trials = rows_by_trial(points)
+    if idle := idle_gpus(points):
+        trials = [_without(idle, rows) for rows in trials]
+    return [_trial(tuple(rows), cycle) for rows, cycle in with_cycles(trials)]
+
+
+def idle_gpus(points: Sequence[Point]) -> set[tuple[str, str | None]]:
+    """Each workload with a GPU that it left idle. A trial may be too short to be flagged for it."""
+    idle = {(row.workload, row.gpu_uuid) for row in points if Flag.IDLE_GPU in row.flags}
+    worked = (row for row in points if row.utilization and Flag.IDLE_GPU not in row.flags)
+    return idle and idle - {(row.workload, row.gpu_uuid) for row in worked}
+
+
+def _without(idle: set[tuple[str, str | None]], rows: tuple[Point, ...]) -> tuple[Point, ...]:
+    """The GPUs that worked take over the others' shares of the host."""
+    working = tuple(row for row in rows if (row.workload, row.gpu_uuid) not in idle) or rows
+    if (host_w := _host_w(rows)) is None or (own_w := _host_w(working)) is None:
+        return working
+    return tuple(
+        replace(row, host_power_w=(_host_w([row]) or 0.0) * host_w / own_w) for row in working
+    )
+
+
+def _host_w(rows: Sequence[Point]) -> float | None:
+    """A table may give only the host's energy."""
+    shares_w = [
+        row.host_power_w or (row.host_energy_j and row.time_s and row.host_energy_j / row.time_s)
+        for row in rows
+    ]
+    return sum(filter(None, shares_w)) if all(map(_positive, shares_w)) else None
+
+
+def is_pause_or_hold(row: Point) -> bool:
+    """Such a row is no point of any curve, plot or table."""
+    return row.job_phase is not None or row.phase is Phase.HOLD
 
 
 def rows_by_trial(points: Iterable[Point]) -> list[tuple[Point, ...]]:
@@ -124,14 +167,14 @@ def mean_of(trials: Iterable[Trial], column: str) -> float | None:
     return fmean(known) if known else None
 
 
-def _trial(rows: tuple[Point, ...]) -> Trial:
+def _trial(rows: tuple[Point, ...], cycle: Cycle | None) -> Trial:
     times_s = [time_s for time_s in map(_time_s, rows) if time_s]
     if len(times_s) < len(rows) or not all(row.usable for row in rows):
         return Trial(rows, None, None, is_mixed(rows))
     energies_j = [energy_j for energy_j in map(_energy_j, rows) if energy_j]
     slowest = max(times_s, key=lambda time_s: time_s.value)
     energy_j = total(energies_j) if len(energies_j) == len(rows) else None
-    return Trial(rows, slowest, energy_j, is_mixed(rows))
+    return Trial(rows, slowest, energy_j, is_mixed(rows), cycle)
 
 
 def _positive(value: float | None) -> bool:

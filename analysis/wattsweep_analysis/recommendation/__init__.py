@@ -1,6 +1,5 @@
 """From measured points to the setting that each workload should run at."""
 
-from wattsweep_analysis.recommendation.answer import recommend
 from wattsweep_analysis.recommendation.result import (
     Assumptions,
     Caution,
@@ -9,6 +8,7 @@ from wattsweep_analysis.recommendation.result import (
     Verdict,
     YearlySaving,
 )
+from wattsweep_analysis.recommendation.summary import recommend, summarise
 
 __all__ = [
     "Assumptions",
@@ -18,4 +18,5 @@ __all__ = [
     "Verdict",
     "YearlySaving",
     "recommend",
+    "summarise",
 ]

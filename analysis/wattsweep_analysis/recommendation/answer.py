@@ -1,111 +1,123 @@
-"""Puts each workload's choice, its evidence and its caveats together."""
+"""Puts one workload's choice, its evidence and its caveats together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
-from wattsweep_analysis.curves import Curve, Trial, curve_of, split_by_curve, trials_of
-from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.recommendation.choice import Decision, choose, ranked_options
-from wattsweep_analysis.recommendation.result import (
-    Assumptions,
-    Caution,
-    Recommendation,
-    Recommendations,
-    Verdict,
-    YearlySaving,
+from wattsweep_analysis.curves import Curve, Trial, curve_of
+from wattsweep_analysis.curves.fit import fitted
+from wattsweep_analysis.goal import Goal, Limit
+from wattsweep_analysis.recommendation.certainty import (
+    SAVING_WORTH_KNOWING,
+    choose_surely,
+    is_search,
+    judged,
 )
-from wattsweep_core.errors import InputError
-from wattsweep_core.point import Phase, Point
+from wattsweep_analysis.recommendation.choice import Decision, choose, ranked_options
+from wattsweep_analysis.recommendation.host import host_notes, with_node_saving
+from wattsweep_analysis.recommendation.phases import with_phases
+from wattsweep_analysis.recommendation.physics import impossibility
+from wattsweep_analysis.recommendation.result import Caution, Recommendation, Verdict
+from wattsweep_core.point import Phase
+from wattsweep_core.quantities import percent
 from wattsweep_core.setting import Setting
 
-_HOURS_A_YEAR = 8760
+
+def answer_for(
+    trials: Sequence[Trial], curve: Curve, goal: Goal, *, raw: bool
+) -> tuple[Recommendation, Curve]:
+    """The answer, and the curve with what it was chosen on."""
+    goal, notes = _with_latency_bound(goal, curve)
+    answer, chosen_on = _answer(trials, curve, goal, raw=raw)
+    curve = replace(curve, chosen_on=chosen_on)
+    # A server's time for a request is set by its clients, and says nothing of the GPU.
+    if not _is_server(curve) and (cause := impossibility(curve.as_answered)):
+        return _recommendation(curve, Decision(Verdict.INCONCLUSIVE, cause), goal), curve
+    if answer.verdict is Verdict.INCONCLUSIVE:
+        answer = replace(answer, gpu_energy_saving=None, node_energy_saving=None)
+    if notes := (*notes, *host_notes(answer, goal)):
+        answer = replace(answer, notes=(*answer.notes, *notes))
+    return answer, curve
 
 
-def recommend(
-    points: Iterable[Point],
-    goal: Goal,
-    baseline: Setting | None = None,
-    assumptions: Assumptions | None = None,
-) -> Recommendations:
-    """The best setting for each workload and GPU model, against `baseline` or the default."""
-    split = split_by_curve(trials_of(points))
-    curves = [curve_of(trials, baseline) for trials in split]
-    if baseline is not None and not any(curve.points for curve in curves):
-        _refuse_baseline(baseline, split)
-    answers = [_answer(t, curve, goal) for t, curve in zip(split, curves, strict=True)]
-    savings = [a.energy_saving for a in answers if a.energy_saving is not None]
-    slowdowns = [answer.slowdown for answer in answers if answer.slowdown is not None]
-    return Recommendations(
-        recommendations=tuple(answers),
-        mean_energy_saving=fmean(savings) if savings else None,
-        mean_slowdown=fmean(slowdowns) if slowdowns else None,
-        goal=goal,
-        sources=tuple(dict.fromkeys(curve.source for curve in curves)),
-        yearly=_yearly(answers, goal, assumptions or Assumptions()) if savings else None,
-        notes=tuple(_general_notes(answers, goal)),
-        curves=tuple(curves),
-    )
+def _is_server(curve: Curve) -> bool:
+    default = curve.default
+    return default is not None and bool(default.latencies_s or default.value("requests_per_s"))
 
 
-def _yearly(answers: Sequence[Recommendation], goal: Goal, assumed: Assumptions) -> YearlySaving:
-    """The jobs share the GPUs' time equally, and each runs at its own recommended setting."""
-    jobs = [
-        (a.gpus_per_job, (a.default_power_w + (goal.host_watts or 0.0)) * a.energy_saving)
-        for a in answers
-        if a.default_power_w and a.energy_saving is not None
-    ]
-    gpu_count = assumed.gpu_count or max(gpus for gpus, _ in jobs)
-    saved_w_per_gpu = fmean(saved_w / gpus for gpus, saved_w in jobs)
-    energy_kwh = saved_w_per_gpu * gpu_count * (_HOURS_A_YEAR * assumed.busy) * assumed.pue / 1000
-    return YearlySaving(
-        energy_kwh=energy_kwh,
-        money=energy_kwh * assumed.price_per_kwh,
-        co2_kg=energy_kwh * assumed.co2_g_per_kwh / 1000,
-        assumptions=replace(assumed, gpu_count=gpu_count),
-    )
+def _with_latency_bound(goal: Goal, curve: Curve) -> tuple[Goal, tuple[str, ...]]:
+    """A server under a set load gets no slower at a lower clock: its users wait longer."""
+    default = curve.default
+    if not (default and default.latencies_s and default.value("requests_per_s")):
+        return goal, ()
+    if goal.latency_limits or len(curve.points) < 2:
+        return goal, ()
+    if goal.max_slowdown is None:
+        return goal, ("Nothing limits the server's latency. Give a target with --slo.",)
+    columns = [c for c in default.latencies_s if c.endswith("_mean_s")] or default.latencies_s
+    limits = tuple(Limit(column, goal.max_slowdown, relative=True) for column in columns)
+    note = f"For a server, --max-slowdown limits latency: {', '.join(map(str, limits))}."
+    return replace(goal, other_limits=(*goal.other_limits, *limits)), (note,)
 
 
-def _refuse_baseline(baseline: Setting, split: Sequence[Sequence[Trial]]) -> None:
-    def distance(setting: Setting) -> float:
-        return sum(abs((setting.get(k) or 0) - (baseline.get(k) or 0)) for k in baseline.knobs)
-
-    settings = dict.fromkeys(t.setting for trials in split for t in trials if t.usable)
-    if nearest := sorted(settings, key=distance)[:3]:
-        raise InputError(
-            f"The baseline ({baseline}) was not measured.",
-            f"Name a setting that was, such as {' or '.join(map(str, nearest))}.",
-        )
-
-
-def _general_notes(answers: Sequence[Recommendation], goal: Goal) -> Iterator[str]:
-    changes = [answer for answer in answers if answer.verdict is Verdict.CHANGE]
-    if any(answer.energy_saving_low is None for answer in changes):
-        yield "The data has no intervals and is taken at face value: small savings may be noise."
-    if changes and goal.host_watts is None:
-        yield (
-            "Only GPU energy is counted. The rest of the node draws power for longer too, "
-            "which often halves a saving: add it with --host-watts."
-        )
-
-
-def _answer(trials: Sequence[Trial], whole: Curve, goal: Goal) -> Recommendation:
-    """The lowest of many noisy points is too low, so fresh trials alone decide where they exist."""
+def _answer(
+    trials: Sequence[Trial], whole: Curve, goal: Goal, *, raw: bool
+) -> tuple[Recommendation, Curve | None]:
+    """The lowest of many noisy points is too low, so fresh trials or else a fit decide."""
     fresh = [trial for trial in trials if trial.confirms]
     default = whole.default
     if default and {trial.setting for trial in fresh if trial.usable} > {default.setting}:
         confirmed = curve_of(fresh, default.setting)
-        answer = _recommendation(confirmed, choose(confirmed, goal))
+        answer = _recommendation(confirmed, choose_surely(confirmed, goal), goal)
         notes = (*whole.notes, *_untried_better(trials, default.setting, goal))
-        return replace(answer, confirmed=True, notes=notes)
+        answer = replace(answer, confirmed=True, notes=notes)
+        answer = judged(answer, trials, confirmed, whole, goal)
+        return with_phases(answer, confirmed, goal), confirmed
+    if not raw and _wants_a_fit(trials, whole) and (fit := fitted(whole)):
+        return _recommendation(fit, _choose_on_fit(fit, goal), goal), fit
+    deciding = whole
     # A setting that failed whenever it was tried again is no answer.
-    failed = {t.setting for t in fresh} - {t.setting for t in fresh if t.usable}
-    kept = tuple(p for p in whole.points if p.is_default or p.setting not in failed)
-    answer = _recommendation(whole, choose(replace(whole, points=kept), goal))
+    if failed := {t.setting for t in fresh} - {t.setting for t in fresh if t.usable}:
+        kept = tuple(p for p in whole.points if p.is_default or p.setting not in failed)
+        deciding = replace(whole, points=kept)
+    choice = choose_surely(deciding, goal) if is_search(trials) else choose(deciding, goal)
+    answer = judged(_recommendation(whole, choice, goal), trials, deciding, deciding, goal)
+    answer = with_phases(answer, whole, goal)
     if answer.verdict is Verdict.CHANGE and any(t.rows[0].phase is Phase.SEARCH for t in trials):
         unconfirmed = "The search's winner was not measured again, so its saving may be too high."
-        return replace(answer, notes=(*answer.notes, unconfirmed))
-    return answer
+        answer = replace(answer, notes=(*answer.notes, unconfirmed))
+    return answer, None
+
+
+def _wants_a_fit(trials: Sequence[Trial], curve: Curve) -> bool:
+    """A search crowds its few points around the best, and confirms its winner instead."""
+    return not _is_server(curve) and not any(
+        trial.rows[0].phase is Phase.SEARCH or (trial.time_s and trial.time_s.margin is not None)
+        for trial in trials
+    )
+
+
+def _choose_on_fit(fit: Curve, goal: Goal) -> Decision:
+    """The default is kept only if the noise does not hide a setting that is worth having."""
+    choice = choose(fit, goal)
+    if choice.verdict is not Verdict.KEEP_DEFAULT:
+        return choice
+    for option in ranked_options(fit, goal):
+        point, saving = option.point, option.energy_ratio
+        is_likely_allowed = option.allowed or (
+            goal.allows_slowdown(point.time_ratio.value - 1)
+            and goal.allows_power(point.gpu_power_w or 0.0)
+            and not goal.other_limits
+        )
+        if is_likely_allowed and option.cost_ratio.value < 1 - SAVING_WORTH_KNOWING:
+            time = point.time_ratio
+            return Decision(
+                Verdict.INCONCLUSIVE,
+                f"The rows scatter too much to tell: {point.setting} saves "
+                f"{percent(1 - saving.value, saving.low, saving.high)} and is "
+                f"{percent(time.value - 1, time.low, time.high)} slower. Repeat the "
+                "measurements, above all the default's.",
+            )
+    return choice
 
 
 def _untried_better(trials: Sequence[Trial], default: Setting, goal: Goal) -> Iterator[str]:
@@ -129,7 +141,7 @@ def _untried_better(trials: Sequence[Trial], default: Setting, goal: Goal) -> It
         )
 
 
-def _recommendation(curve: Curve, choice: Decision) -> Recommendation:
+def _recommendation(curve: Curve, choice: Decision, goal: Goal) -> Recommendation:
     answer = Recommendation(
         workload=curve.workload,
         verdict=choice.verdict,
@@ -138,6 +150,7 @@ def _recommendation(curve: Curve, choice: Decision) -> Recommendation:
         gpu_model=curve.gpu_model,
         gpus_per_job=curve.gpus_per_job,
         source=curve.source,
+        fitted=curve.noise is not None,
         notes=curve.notes,
     )
     if (default := curve.default) is None:
@@ -151,14 +164,18 @@ def _recommendation(curve: Curve, choice: Decision) -> Recommendation:
         time_s=point.time_s,
         power_w=point.power_w,
         energy_j=point.energy_j,
+        latencies_s=point.latencies_s,
+        requests_per_s=point.value("requests_per_s"),
         default=default.setting,
         default_time_s=default.time_s,
         default_power_w=default.power_w,
         default_energy_j=default.energy_j,
+        default_latencies_s=default.latencies_s,
         flags=tuple(Caution(flag, flag.meaning, flag.next_step) for flag in flags),
     )
-    if choice.verdict is Verdict.NO_DATA:
+    if choice.verdict in (Verdict.NO_DATA, Verdict.INCONCLUSIVE):
         return answer
+    answer = with_node_saving(answer, point, default, goal)
     if choice.option is None:
         return replace(answer, energy_saving=0.0, slowdown=0.0, objective_saving=0.0)
     energy, time = choice.option.energy_ratio, point.time_ratio

@@ -3,11 +3,18 @@
 from statistics import NormalDist
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from wattsweep_analysis.curves import Curve, CurvePoint, Estimate
-from wattsweep_analysis.curves.estimate import Z_95, total
+from wattsweep_analysis.curves.estimate import Z_95
+from wattsweep_analysis.curves.points import Estimates, PointArrays
 from wattsweep_analysis.goal import Goal, Limit
+from wattsweep_analysis.recommendation.host import energy_with_host
 from wattsweep_analysis.recommendation.result import Verdict
-from wattsweep_core.quantities import number
+from wattsweep_analysis.recommendation.wording import latency_name
+from wattsweep_core.quantities import number, quantity
+from wattsweep_core.text import some_of
 
 _FALSE_ALARMS = 0.05  # how often a workload with nothing to save may get a recommendation
 
@@ -20,11 +27,6 @@ class Option(NamedTuple):
     cost_ratio: Estimate
     allowed: bool
 
-    def beats_the_noise(self, rivals: int) -> bool:
-        """With Bonferroni's correction, since among many settings one looks good by luck."""
-        z = max(Z_95, NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(rivals, 1)))
-        return self.cost_ratio.log + (self.cost_ratio.margin or 0.0) * z / Z_95 < 0
-
 
 class Decision(NamedTuple):
     verdict: Verdict
@@ -34,81 +36,98 @@ class Decision(NamedTuple):
 
 def ranked_options(curve: Curve, goal: Goal) -> list[Option]:
     """Every point that has an energy, the cheapest first. The faster one wins a tie."""
-    default = curve.default
-    if default is None or default.power_w is None:
-        return []
-    host_share = (goal.host_watts or 0.0) / ((goal.host_watts or 0.0) + default.power_w)
-    limits = goal.all_limits
-    options = [
-        Option(
-            point,
-            *_energy_and_cost(point, point.energy_ratio, goal, host_share),
-            allowed=not _broken(limits, point, default),
-        )
-        for point in curve.points
-        if point.energy_ratio
-    ]
-    return sorted(options, key=lambda o: (o.cost_ratio.value, o.point.time_ratio.value))
+    ranking = _rank(curve, goal)
+    return [ranking.option(row) for row in ranking.rows] if ranking else []
 
 
-def _broken(limits: list[Limit], point: CurvePoint, default: CurvePoint) -> list[Limit]:
-    return [
-        limit
-        for limit in limits
-        if not limit.allows(point.value(limit.quantity), default.value(limit.quantity))
-    ]
+class _Ranking(NamedTuple):
+    points: PointArrays
+    energy: Estimates
+    cost: Estimates
+    is_allowed: NDArray[np.bool_]
+    rows: NDArray[np.intp]  # of the points that have an energy, the cheapest first
+
+    def option(self, row: int) -> Option:
+        point = self.points.point_at(int(row))
+        return Option(point, self.energy.at(row), self.cost.at(row), bool(self.is_allowed[row]))
 
 
-def _energy_and_cost(
-    point: CurvePoint, gpu_energy: Estimate, goal: Goal, host_share: float
-) -> tuple[Estimate, Estimate]:
-    time, energy = point.time_ratio, gpu_energy
-    if host_share and not point.is_default:
-        gpu_part = Estimate((1 - host_share) * gpu_energy.value, gpu_energy.margin)
-        energy = total([gpu_part, Estimate(host_share * time.value, time.margin)])
-    exponent = goal.objective.time_exponent
+def _rank(curve: Curve, goal: Goal) -> _Ranking | None:
+    if curve.default is None or curve.default.power_w is None:
+        return None
+    points = PointArrays.of(curve.points)
+    time, energy, exponent = (
+        points.time,
+        energy_with_host(points, goal),
+        goal.objective.time_exponent,
+    )
     # Energy is power x time, so their errors go together and the margins add.
-    margin = None if energy.margin is None else energy.margin + exponent * (time.margin or 0.0)
-    return energy, Estimate(energy.value * time.value**exponent, margin)
+    margins = energy.margins + exponent * np.fmax(time.margins, 0)
+    cost = Estimates(energy.values * time.values**exponent, margins)
+    if not goal.objective.energy_exponent:
+        cost = Estimates(np.where(np.isnan(energy.values), np.nan, time.values), time.margins)
+    is_allowed = np.ones(len(points), np.bool_)
+    for limit in goal.all_limits:
+        values = points.values(limit.quantity)
+        is_allowed &= values <= limit.highest_allowed(values[points.default_row])
+    rows = np.lexsort((time.values, cost.values))
+    return _Ranking(points, energy, cost, is_allowed, rows[~np.isnan(cost.values[rows])])
 
 
 def choose(curve: Curve, goal: Goal) -> Decision:
     if curve.problem:
         return Decision(Verdict.NO_DATA, curve.problem)
-    options = ranked_options(curve, goal)
-    if not options:
+    if (ranking := _rank(curve, goal)) is None:
         return Decision(Verdict.NO_DATA, "There is no power or energy reading for the default.")
-    default = next(option for option in options if option.point.is_default)
-    for limit in goal.all_limits:
-        if default.point.value(limit.quantity) is None:
-            return Decision(
-                Verdict.NO_DATA, f"There is no {limit.quantity} reading for the default."
-            )
-    allowed = [option for option in options if option.allowed]
+    default, limits = ranking.points.default, goal.all_limits
+    at_default = [default.value(limit.quantity) for limit in limits]
+    if None in at_default:
+        return Decision(Verdict.NO_DATA, _lack(limits[at_default.index(None)], default))
+    broken = [
+        (limit, v) for limit, v in zip(limits, at_default, strict=True) if not limit.allows(v, v)
+    ]
+    allowed = ranking.rows[ranking.is_allowed[ranking.rows]]
     best = f"The least {goal.objective.noun}" + (f" within {goal.limits}." if goal.limits else ".")
-    if not allowed:
-        return Decision(Verdict.LIMITS_UNMET, f"No measured setting stays within {goal.limits}.")
-    if broken := _broken(goal.all_limits, default.point, default.point):
-        value = number(default.point.value(broken[0].quantity))
-        over = f"The default, at {value}, is over the ceiling of {broken[0]}."
-        return Decision(Verdict.CHANGE, f"{best} {over}", allowed[0])
-    if winner := next((o for o in allowed if o.beats_the_noise(len(allowed) - 1)), None):
-        return Decision(Verdict.CHANGE, best, winner)
-    return Decision(Verdict.KEEP_DEFAULT, _why_keep(options, allowed[0], goal))
+    if not len(allowed):
+        reason = f"No measured setting stays within {goal.limits}."
+        if broken and broken[0][0].latency_target:
+            reason += f" {_over(*broken[0])}"
+        return Decision(Verdict.LIMITS_UNMET, reason)
+    if broken:
+        return Decision(Verdict.CHANGE, f"{best} {_over(*broken[0])}", ranking.option(allowed[0]))
+    # Bonferroni's correction, since among many settings one looks good by luck.
+    z = max(Z_95, NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(len(allowed) - 1, 1)))
+    doubts = np.fmax(ranking.cost.margins[allowed], 0) * z / Z_95
+    if len(winners := allowed[np.log(ranking.cost.values[allowed]) + doubts < 0]):
+        return Decision(Verdict.CHANGE, best, ranking.option(winners[0]))
+    return Decision(Verdict.KEEP_DEFAULT, _why_keep(ranking, ranking.option(allowed[0]), goal))
 
 
-def _why_keep(options: list[Option], best_allowed: Option, goal: Goal) -> str:
-    noun = goal.objective.noun
-    if len(options) == 1:
+def _lack(limit: Limit, default: CurvePoint) -> str:
+    if (target := limit.latency_target) is None:
+        return f"There is no {limit.quantity} reading for the default."
+    held = some_of([latency_name(column) for column in default.latencies_s], 12) or "no latency"
+    return f"There is no {target.signal}:{target.stat} for the default. The data has {held}."
+
+
+def _over(limit: Limit, value: float | None) -> str:
+    if limit.latency_target:
+        return f"The default, at {quantity(value, 's')}, already misses {limit}."
+    return f"The default, at {number(value)}, is over the ceiling of {limit}."
+
+
+def _why_keep(ranking: _Ranking, best_allowed: Option, goal: Goal) -> str:
+    noun, others = goal.objective.noun, len(ranking.rows) - 1
+    if not others:
         return "Only the default was measured, so there is nothing to compare it with."
     if best_allowed.cost_ratio.value < 1:
         cost = best_allowed.cost_ratio
-        among = f" of {len(options) - 1} settings" if len(options) > 2 else " setting"
+        among = f" of {others} settings" if others > 1 else " setting"
         return (
             f"The best{among} ({best_allowed.point.setting}) saves "
             f"{1 - cost.value:.1%} ± {cost.value * (cost.margin or 0.0):.1%} of {noun}, "
             "which is inside the noise."
         )
-    if options[0].cost_ratio.value < 1:
+    if ranking.cost.values[ranking.rows[0]] < 1:
         return f"No measured setting that saves {noun} stays within {goal.limits}."
     return f"No measured setting uses less {noun} than the default."

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from wattsweep_analysis.curves import Curve
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.recommendation import wording
 from wattsweep_analysis.recommendation.result import (
     PROVENANCE,
     Recommendation,
@@ -14,7 +16,11 @@ from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Knob
 from wattsweep_core.text import printable
 
-_BRIEF_FIELDS = ("workload", "gpu_model", *Knob, "energy_saving", "slowdown", "verdict", "source")
+_BRIEF_FIELDS = (
+    *("workload", "gpu_model", *Knob, "energy_saving", "slowdown", "verdict", "source"),
+    *("reason", "confirmed", "covers", "needed_budget_s", "phases", "latencies_s", "notes"),
+    *("gpu_energy_saving", "node_energy_saving"),
+)
 
 
 def nvidia_smi_script(result: Recommendations) -> str:
@@ -49,12 +55,7 @@ def _script(
     if len(result.recommendations) > 1:
         blocks.append([_comment("A GPU holds one setting at a time: paste one block (see -w).")])
     for answer, curve in zip(result.recommendations, result.curves, strict=True):
-        name = answer.workload + (f" on {answer.gpu_model}" if answer.gpu_model else "")
-        if answer.verdict is not Verdict.CHANGE:
-            block = [_comment(f"{name}: change nothing. {answer.reason}")]
-        else:
-            figures = f"saves {answer.energy_saving:.1%} of energy, time {answer.slowdown:+.1%}"
-            block = [_comment(f"{name}: {figures}, against {answer.default}.")]
+        block = [_comment(line) for line in _summary(answer, result.goal)]
         if not answer.source.is_measured:
             block.append(_comment(f"The data is {PROVENANCE[answer.source]}."))
         block += [_comment(f"{caution.flag}: {caution.meaning}") for caution in answer.flags]
@@ -65,6 +66,29 @@ def _script(
         assumed = f"Assumed: {result.yearly.assumptions}."
         blocks.append([_comment(f"{result.yearly}."), _comment(assumed)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _summary(answer: Recommendation, goal: Goal) -> Iterator[str]:
+    name = answer.workload + (f" on {answer.gpu_model}" if answer.gpu_model else "")
+    if answer.verdict is Verdict.CHANGE:
+        time = "" if answer.slowdown is None else f", time {answer.slowdown:+z.1%}"
+        yield f"{name}: saves {answer.energy_saving:.1%} of energy{time}, against {answer.default}."
+        if answer.node_energy_saving is not None:
+            yield (
+                f"The GPUs save {answer.gpu_energy_saving:.1%}, and the node "
+                f"{answer.node_energy_saving:.1%} ({wording.host_of(answer)})."
+            )
+    else:
+        why = "inconclusive, so " if answer.verdict is Verdict.INCONCLUSIVE else ""
+        yield f"{name}: {why}change nothing. {wording.full_reason(answer)}"
+    yield from (f"{latency.name}: {latency}." for latency in wording.latencies_of(answer, goal))
+    for phase in answer.phases:
+        if phase.own_setting is not None and answer.verdict is Verdict.CHANGE:
+            yield (
+                f"The figures assume {phase.own_setting} during the phase {phase.name}, "
+                "which only `wattsweep run --from RUN` can apply."
+            )
+    yield from wording.caveats_of(answer)
 
 
 def _nvidia_smi_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:

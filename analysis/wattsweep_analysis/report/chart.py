@@ -107,6 +107,7 @@ class Chart:
     series: Sequence[Series]
     mark: str  # where the data came from; empty if wattsweep measured it
     heat: str | None = None  # the column that colours an x by y grid
+    measured: str | None = None  # where y is a fit, the column that it was fitted through
     guides: Sequence[Guide] = ()
     callout: str = ""  # beside the best row
     caption: str = ""
@@ -115,11 +116,12 @@ class Chart:
 
 @dataclass(frozen=True)
 class Listing:
-    """A table of text. Columns from `numeric_from` on are aligned right."""
+    """A table of text. Columns from `numeric_from` on are aligned right, but for `texts`."""
 
     columns: dict[str, list[str]]
     numeric_from: int = 1
     left_out: int = 0  # rows that it has no room for
+    texts: Sequence[str] = ()
 
     @classmethod
     def without_blanks(
@@ -131,3 +133,20 @@ class Listing:
     @property
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*self.columns.values(), strict=True))
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column."""
+        return [
+            position >= self.numeric_from and header not in self.texts
+            for position, header in enumerate(self.columns)
+        ]
+
+    def with_second(self, header: str) -> "Listing":
+        """With this column beside the first, where a narrow screen shows both."""
+        if header not in self.columns:
+            return self
+        headers = list(self.columns)
+        order = dict.fromkeys([headers[0], header, *headers])
+        columns = {name: self.columns[name] for name in order}
+        return Listing(columns, 1, self.left_out, headers[: self.numeric_from])

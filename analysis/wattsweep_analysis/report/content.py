@@ -10,10 +10,10 @@ from wattsweep_analysis.recommendation import Recommendations, Verdict
 from wattsweep_analysis.recommendation.emit import nvidia_smi_script
 from wattsweep_analysis.report import overview
 from wattsweep_analysis.report.chart import Chart, Floats, Frame, Listing
-from wattsweep_analysis.report.curve_charts import curve_charts, curve_frame
+from wattsweep_analysis.report.curve_charts import curve_charts
+from wattsweep_analysis.report.curve_frame import curve_frame, explanation_of
 from wattsweep_analysis.report.headline import (
     Headline,
-    callout_of,
     overall_headline,
     workload_headline,
 )
@@ -54,6 +54,7 @@ class WorkloadSection:
     remarks: Sequence[str]
     script: str  # applies the setting
     frame: Frame | None
+    explanation: str  # of the plots
     charts: Sequence[Chart]
     traces: Sequence[PowerTrace]
     untraced: int  # trials whose trace the page has no room for
@@ -109,7 +110,7 @@ def build_content(subject: Subject) -> Content:
         credit=subject.credit,
         headline=workloads[0].headline if len(workloads) == 1 else overall_headline(result),
         remarks=remarks,
-        overview=overview.overview_listing(answers, curves, split, left_out),
+        overview=overview.overview_listing(answers, curves, split, result.goal, left_out),
         overview_charts=overview.overview_charts(answers),
         workloads=workloads,
         networks=networks_of(result),
@@ -129,13 +130,14 @@ def _workload(
     frame = curve_frame(curve, answer, trials, goal) if curve.points else None
     return WorkloadSection(
         name=answer.workload,
-        headline=workload_headline(answer, curve, trials, with_host=bool(goal.host_watts)),
+        headline=workload_headline(answer, curve, trials, goal),
         remarks=overview.remarks_of(answer),
         script=nvidia_smi_script(replace(alone, yearly=None))
         if answer.verdict is Verdict.CHANGE
         else "",
         frame=frame,
-        charts=curve_charts(curve, frame, goal, callout_of(answer)) if frame else [],
+        explanation=explanation_of(curve, answer, frame),
+        charts=curve_charts(curve, answer, frame, goal) if frame else [],
         traces=list(traces_of(traced, readings)),
         untraced=len(trials) - len(traced) if readings else 0,
     )

@@ -5,75 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from wattsweep_analysis.curves import Curve, Estimate, Trial, work_of
+from wattsweep_analysis.curves import Curve
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.pareto import pareto_front
-from wattsweep_analysis.recommendation import Recommendation, Verdict
-from wattsweep_analysis.recommendation.choice import ranked_options
+from wattsweep_analysis.recommendation import Recommendation
+from wattsweep_analysis.recommendation.wording import Latency, latencies_of
 from wattsweep_analysis.report.chart import (
     SERIES_COLOURS,
     Chart,
-    Column,
     Frame,
     Guide,
     Series,
     Style,
 )
+from wattsweep_analysis.report.headline import callout_of
 from wattsweep_analysis.report.wording import mark_of
-from wattsweep_core.quantities import fitting_unit
+from wattsweep_core.quantities import fitting_unit, quantity
 from wattsweep_core.setting import Knob, Setting
-
-
-def curve_frame(curve: Curve, answer: Recommendation, trials: Sequence[Trial], goal: Goal) -> Frame:
-    """Intervals are those of each setting's ratio to the default, so the default has none."""
-    points = curve.points
-    default = next(row for row, point in enumerate(points) if point.is_default)
-    base = points[default]
-    per = f" per {curve.per}" if curve.per else ""
-    times = [point.time_ratio for point in points]
-    energies = [point.energy_ratio for point in points]
-    powers = [energy and energy.over(time) for energy, time in zip(energies, times, strict=True)]
-    with_host = {o.point.setting: o.energy_ratio for o in ranked_options(curve, goal)}
-    saved = "Energy saved with the host" if goal.host_watts else "Energy saved"
-    columns = {
-        **{
-            knob.value: Column.of(
-                f"Requested {knob.noun}", knob.unit, (p.setting.get(knob) for p in points)
-            )
-            for knob in curve.varied_knobs
-        },
-        "saving": Column.of_estimates(
-            saved, "%", [with_host.get(point.setting) for point in points]
-        ).rescaled(-100, 100),
-        "slowdown": Column.of_estimates("Slowdown", "%", times).rescaled(100, -100),
-        "energy": _absolute(f"Energy{per}", "J", energies, base.energy_j),
-        "time": _absolute(f"Time{per}", "s", times, base.time_s),
-        "power": _absolute("Power", "W", powers, base.power_w),
-        "achieved": Column.of("Achieved core clock", "MHz", (p.achieved_core_mhz for p in points)),
-        "trials": Column.of("Trials", "", (point.trials for point in points)),
-    }
-    if (work := work_of(trials)) and base.energy_j:
-        amount, unit = work
-        inverses = [e and Estimate(1 / e.value, e.margin) for e in energies]
-        efficiency = Column.of_estimates("Work per joule", f"{unit}/J", inverses)
-        columns["efficiency"] = efficiency.rescaled(amount / base.energy_j)
-    settings = [point.setting for point in points]
-    return Frame(
-        columns={key: column for key, column in columns.items() if not column.is_empty},
-        names=[str(setting) for setting in settings],
-        warnings={row: ", ".join(point.flags) for row, point in enumerate(points) if point.flags},
-        best=settings.index(answer.setting) if answer.verdict is Verdict.CHANGE else None,
-        default=default,
-    )
-
-
-def _absolute(
-    label: str, unit: str, ratios: Sequence[Estimate | None], at_default: float | None
-) -> Column:
-    size, name = fitting_unit(at_default or 1.0, unit)
-    return Column.of_estimates(label, name, ratios).rescaled((at_default or 1.0) / size)
-
 
 _TITLES = {
     "energy": "Energy",
@@ -83,10 +32,10 @@ _TITLES = {
     "achieved": "The clock that the GPU ran at",
 }
 _CLOCK_SLACK_MHZ = 10
+_WIDEST_LINEAR = 8
 
 
-def curve_charts(curve: Curve, frame: Frame, goal: Goal, callout: str) -> list[Chart]:
-    """`callout` says what the recommended setting gives."""
+def curve_charts(curve: Curve, answer: Recommendation, frame: Frame, goal: Goal) -> list[Chart]:
     settings = [point.setting for point in curve.points]
     # The knob with the most values goes along the axis.
     knobs = sorted(curve.varied_knobs, key=lambda knob: -len({s.get(knob) for s in settings}))
@@ -103,16 +52,27 @@ def curve_charts(curve: Curve, frame: Frame, goal: Goal, callout: str) -> list[C
         mark=mark_of([curve.source]),
     )
     charts = [
-        replace(blank, name=key, title=title, y=key, guides=_default_guide(frame, key))
+        replace(
+            blank,
+            name=key,
+            title=title,
+            y=key,
+            measured=f"measured-{key}" if f"measured-{key}" in frame.columns else None,
+            guides=_default_guide(frame, key),
+        )
         for key, title in _TITLES.items()
         if key in frame.columns and (key != "achieved" or _clock_is_news(frame))
     ]
-    charts[0] = replace(charts[0], callout=callout, caption=caption)
-    if "saving" in frame.columns:
+    charts[0] = replace(charts[0], callout=callout_of(answer), caption=caption)
+    if answer.requests_per_s and len(charts) > 1:  # its clients set a server's time
+        charts = [chart for chart in charts if chart.name != "time"]
+    elif "saving" in frame.columns:
         charts.insert(1, _pareto(blank, goal))
     if len(knobs) > 1:
         # Side by side on the page: after energy, the Pareto front, time and power.
         charts[4:4] = _heat_maps(blank, settings, knobs)
+    if "energy" in frame.columns:
+        charts[1:1] = [_latency_chart(blank, latency) for latency in latencies_of(answer, goal)]
     return charts
 
 
@@ -176,6 +136,35 @@ def _pareto(blank: Chart, goal: Goal) -> Chart:
         series=[Series("beaten on both", beaten, Style.FAINT), Series("front", front)],
         guides=[] if limit is None else [Guide("x", limit * 100, "slowdown limit")],
     )
+
+
+def _latency_chart(blank: Chart, latency: Latency) -> Chart:
+    """An overloaded server's latency is many times its usual one, which takes a log scale."""
+    values = blank.frame.columns[latency.column].values
+    size, _ = fitting_unit(latency.default_s, "s")
+    guides = []
+    if latency.target_s:
+        label = f"target: {quantity(latency.target_s, 's')}"
+        guides.append(Guide("x", latency.target_s / size, label))
+    return replace(
+        blank,
+        name=f"latency-{latency.column.removesuffix('_s').replace(':', '-')}",
+        title=f"Energy against {latency.name}",
+        x=latency.column,
+        y="energy",
+        series=[replace(series, style=Style.DOTS) for series in _with_the_default(blank)],
+        guides=guides,
+        log_x=bool(np.nanmax(values) > _WIDEST_LINEAR * np.nanmin(values) > 0),
+    )
+
+
+def _with_the_default(blank: Chart) -> list[Series]:
+    """A default that names no clock is on none of the lines."""
+    first, *others = blank.series
+    default = blank.frame.default
+    if default is None or any(default in series.rows for series in blank.series):
+        return [first, *others]
+    return [replace(first, rows=[*first.rows, default]), *others]
 
 
 def _heat_maps(blank: Chart, settings: Sequence[Setting], knobs: Sequence[Knob]) -> Iterator[Chart]:

@@ -76,7 +76,7 @@ def _charts(content: Content) -> Iterator[tuple[str, str, Chart]]:
     for workload in content.workloads:
         charts = list(workload.charts)
         if frame := workload.frame:
-            traces = {trace.setting: trace.chart for trace in workload.traces}
+            traces = {trace.setting: trace.chart for trace in reversed(workload.traces)}
             charts += [
                 replace(traces[frame.names[row]], name=f"trace-{role}")
                 for role, row in (("recommended", frame.best), ("default", frame.default))
@@ -146,6 +146,11 @@ def _draw_plot(axes: Axes, chart: Chart) -> Keys:
         line = _draw_series(axes, chart, series, SERIES_COLOURS[position % len(SERIES_COLOURS)])
         if series.label and series.rows:
             keys.append((line, series.label))
+    if chart.measured:
+        rows = [row for series in chart.series for row in series.rows]
+        measured = frame.columns[chart.measured].values[rows]
+        (dots,) = axes.plot(x[rows], measured, "o", color=_GREY, ms=2.2, alpha=0.6, zorder=1.5)
+        keys.append((dots, "as measured; the line is fitted"))
     keys += _draw_roles(axes, chart, x, y)
     for guide in chart.guides:
         across = axes.axhline if guide.axis == "y" else axes.axvline
@@ -175,6 +180,7 @@ def _draw_series(axes: Axes, chart: Chart, series: Series, colour: str) -> Any:
             axes.vlines(x, y.low[rows], y.high[rows], color=colour, alpha=0.5, lw=0.8)
     joined = series.style in (Style.CURVE, Style.LINE)
     dotted = not joined or (series.style is Style.CURVE and len(rows) <= _MOST_DOTS)
+    dotted = dotted and not chart.measured
     look: Any = {"ls": "-" if joined else "", "marker": "o" if dotted else "", "ms": 2.8, "lw": 1.3}
     return axes.plot(x, y.values[rows], color=colour, **look)[0]
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from wattsweep_analysis.curves import Curve, Trial, work_of
 from wattsweep_analysis.curves.estimate import pool, unexplained_margin
-from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict, wording
 from wattsweep_analysis.recommendation.result import default_name
+from wattsweep_analysis.report.chart import Listing
 from wattsweep_analysis.report.wording import name_of, percent_range
 from wattsweep_core.quantities import counted, number, percent, quantity
 
 _NO_INTERVAL = "the data has no interval"
+_TITLES = {Verdict.KEEP_DEFAULT: "Keep the default", Verdict.INCONCLUSIVE: "Inconclusive"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Headline:
     title: str
     explanation: str
     tiles: Sequence[Tile] = ()
+    phases: Listing | None = None
 
 
 def overall_headline(result: Recommendations) -> Headline:
@@ -42,28 +46,34 @@ def overall_headline(result: Recommendations) -> Headline:
     verdicts = Counter(answer.verdict for answer in answers)
     if not verdicts[Verdict.CHANGE]:
         keep = verdicts[Verdict.KEEP_DEFAULT] == len(answers)
-        title = "Keep the default" if keep else "No setting can be recommended"
+        other = (
+            "Inconclusive" if verdicts[Verdict.INCONCLUSIVE] else "No setting can be recommended"
+        )
+        title = "Keep the default" if keep else other
         return Headline(subject, title, f"Goal: {result.goal}. Each workload's reason is below.")
     savings = [answer.energy_saving for answer in answers if answer.energy_saving is not None]
     slowdowns = [answer.slowdown for answer in answers if answer.slowdown is not None]
     others = {
         "best at the default": verdicts[Verdict.KEEP_DEFAULT],
         "without an answer": verdicts[Verdict.NO_DATA] + verdicts[Verdict.LIMITS_UNMET],
+        "inconclusive": verdicts[Verdict.INCONCLUSIVE],
     }
-    mean_saving, mean_slowdown = result.mean_energy_saving or 0.0, result.mean_slowdown or 0.0
+    saving, slowdown = result.mean_energy_saving or 0.0, result.mean_slowdown
+    if not slowdown and any(answer.latencies_s for answer in answers):
+        slowdown = None
+    tiles = [Tile("Mean energy saved", percent(saving), _span(savings), saving > 0)]
+    if (node := result.mean_node_energy_saving) is not None:
+        gpus = f"the GPUs save {percent(result.mean_gpu_energy_saving)}"
+        tiles.append(Tile("Mean saved by the node", percent(node), gpus, node > 0))
+    if slowdown is not None:
+        tiles.append(Tile("Mean slowdown", percent(slowdown), _span(slowdowns)))
+    rest = ", ".join(f"{count:,} {what}" for what, count in others.items() if count)
+    tiles.append(Tile("Worth changing", f"{verdicts[Verdict.CHANGE]:,} of {len(answers):,}", rest))
     return Headline(
         subject,
-        f"{_trade(mean_saving, mean_slowdown)}, on average",
+        f"{_trade(saving, slowdown)}, on average",
         f"Each workload at its own best setting, against the default. Goal: {result.goal}.",
-        [
-            Tile("Mean energy saved", percent(mean_saving), _span(savings), mean_saving > 0),
-            Tile("Mean slowdown", percent(mean_slowdown), _span(slowdowns)),
-            Tile(
-                "Worth changing",
-                f"{verdicts[Verdict.CHANGE]:,} of {len(answers):,}",
-                ", ".join(f"{count:,} {what}" for what, count in others.items() if count),
-            ),
-        ],
+        tiles,
     )
 
 
@@ -71,72 +81,101 @@ def _span(fractions: Sequence[float]) -> str:
     return f"workloads range from {percent_range(min(fractions), max(fractions))}"
 
 
-def _trade(saving: float, slowdown: float) -> str:
+def _trade(saving: float, slowdown: float | None) -> str:
     energy = f"{percent(abs(saving))} {'less' if saving >= 0 else 'more'} energy"
+    if slowdown is None:
+        return energy
     return f"{energy} for {percent(abs(slowdown))} {'more' if slowdown >= 0 else 'less'} time"
 
 
 def callout_of(answer: Recommendation) -> str:
     if answer.verdict is not Verdict.CHANGE:
         return ""
-    return f"{answer.setting}\n{_trade(answer.energy_saving or 0.0, answer.slowdown or 0.0)}"
+    setting = f"{answer.setting}{', unconfirmed' if answer.is_unconfirmed else ''}"
+    return f"{setting}\n{_trade(answer.energy_saving or 0.0, _slowdown(answer))}"
+
+
+def _slowdown(answer: Recommendation) -> float | None:
+    """None for a server whose clients set its pace."""
+    return answer.slowdown if answer.slowdown or not answer.latencies_s else None
 
 
 def workload_headline(
-    answer: Recommendation, curve: Curve, trials: Sequence[Trial], *, with_host: bool
+    answer: Recommendation, curve: Curve, trials: Sequence[Trial], goal: Goal
 ) -> Headline:
-    subject = name_of(curve)
+    subject, reason = name_of(curve), wording.full_reason(answer)
+    title = _TITLES.get(answer.verdict, "No recommendation")
     if not curve.points:
-        return Headline(subject, "No recommendation", answer.reason)
-    against = default_name(answer.default)
+        return Headline(subject, title, reason)
+    phases = Listing(wording.phase_columns(answer)) if answer.phases else None
+    last = [*_latency_tiles(answer, goal), *_efficiency(answer, trials)]
     if answer.verdict is Verdict.CHANGE:
-        again = ", measured again in turns with it" if answer.confirmed else ""
-        tiles = [*_change_tiles(answer, with_host), *_efficiency(answer, trials)]
         title = f"Use {answer.setting if answer.setting.knobs else 'no lock or limit'}"
-        explanation = f"{answer.reason} The figures are against {against}{again}."
-        return Headline(subject, title, explanation, tiles)
-    tiles = [*_default_tiles(curve, trials), *_efficiency(answer, trials)]
-    if len(curve.points) == 1:
+        explanation = f"{reason} The figures are against {wording.against(answer)}."
+        if answer.is_unconfirmed:
+            explanation += f" {wording.UNCONFIRMED}"
+        return Headline(subject, title, explanation, [*_change_tiles(answer, goal), *last], phases)
+    tiles, against = [*_default_tiles(answer, curve, trials), *last], default_name(answer.default)
+    if len(curve.points) == 1 and answer.verdict in (Verdict.KEEP_DEFAULT, Verdict.NO_DATA):
         title = f"{tiles[0].value} per {curve.per}" if curve.per else tiles[0].value
-        return Headline(subject, title, f"Measured only at {against}.", tiles)
-    title = "Keep the default" if answer.verdict is Verdict.KEEP_DEFAULT else "No recommendation"
-    return Headline(subject, title, f"{answer.reason} The figures are for {against}.", tiles)
+        return Headline(subject, title, f"Measured only at {against}.", tiles, phases)
+    return Headline(subject, title, f"{reason} The figures are for {against}.", tiles, phases)
 
 
-def _change_tiles(answer: Recommendation, with_host: bool) -> Iterator[Tile]:
+def _change_tiles(answer: Recommendation, goal: Goal) -> Iterator[Tile]:
     yield Tile(
-        "Energy saved with the host" if with_host else "Energy saved",
+        "Energy saved with the host" if goal.counts_host else "Energy saved",
         percent(answer.energy_saving),
         _interval(percent_range(answer.energy_saving_low, answer.energy_saving_high)),
         (answer.energy_saving or 0.0) > 0,
     )
-    slowdowns = percent_range(answer.slowdown_low, answer.slowdown_high)
-    yield Tile("Slowdown", percent(answer.slowdown), _interval(slowdowns))
+    node, host = answer.node_energy_saving, wording.host_of(answer)
+    if goal.counts_host and node is not None:
+        detail = f"without the {host}" if node == answer.energy_saving else ""
+        yield Tile("Saved by the GPU alone", percent(answer.gpu_energy_saving), detail)
+    if node is not None and not (goal.counts_host and node == answer.energy_saving):
+        yield Tile("Saved by the node", percent(node), host, node > 0)
+    if _slowdown(answer) is not None:
+        slowdowns = percent_range(answer.slowdown_low, answer.slowdown_high)
+        yield Tile("Slowdown", percent(answer.slowdown), _interval(slowdowns))
     ran_at = f"; ran at {answer.achieved_core_mhz:.0f} MHz" if answer.achieved_core_mhz else ""
     before = f"from {quantity(answer.default_power_w, 'W')}{ran_at}"
     yield Tile("Power", quantity(answer.power_w, "W"), before)
+
+
+def _latency_tiles(answer: Recommendation, goal: Goal) -> Iterator[Tile]:
+    for own in wording.latencies_of(answer, goal):
+        details = [
+            f"from {quantity(own.default_s, 's')}" if answer.verdict is Verdict.CHANGE else "",
+            f"target {quantity(own.target_s, 's')}" if own.target_s else "",
+        ]
+        value = quantity(own.value_s, "s", missing="unknown")
+        yield Tile(own.name, value, "; ".join(filter(None, details)))
 
 
 def _interval(bounds: str) -> str:
     return f"95% interval: {bounds}" if bounds else _NO_INTERVAL
 
 
-def _default_tiles(curve: Curve, trials: Sequence[Trial]) -> Iterator[Tile]:
+def _default_tiles(answer: Recommendation, curve: Curve, trials: Sequence[Trial]) -> Iterator[Tile]:
     default = curve.default
     own = [t for t in trials if default and t.usable and t.setting == default.setting]
     per = f" per {curve.per}" if curve.per else ""
-    for label, unit, estimates in (
-        ("Energy", "J", [trial.energy_j for trial in own if trial.energy_j]),
-        ("Time", "s", [trial.time_s for trial in own if trial.time_s]),
+    for label, unit, value, estimates in (
+        ("Energy", "J", answer.default_energy_j, [t.energy_j for t in own if t.energy_j]),
+        ("Time", "s", answer.default_time_s, [t.time_s for t in own if t.time_s]),
     ):
         if estimates:
             scatter = unexplained_margin([estimates])
             level = pool([estimate.widened(scatter) for estimate in estimates])
             bounds = "" if level.margin is None else f"±{percent(max(level.margin, 0.001))}"
-            yield Tile(label + per, quantity(level.value, unit), _interval(bounds))
+            yield Tile(label + per, quantity(value, unit), _interval(bounds))
     if default and default.power_w:
         ran_at = f"ran at {default.achieved_core_mhz:.0f} MHz" if default.achieved_core_mhz else ""
-        yield Tile("Power", quantity(default.power_w, "W"), ran_at)
+        yield Tile("Power", quantity(answer.default_power_w, "W"), ran_at)
+    if default and default.host_power_w:
+        scope = wording.scope_in_words(answer.host_scope or "")
+        yield Tile("Host power", quantity(default.host_power_w, "W"), scope)
 
 
 def _efficiency(answer: Recommendation, trials: Sequence[Trial]) -> Iterator[Tile]:

@@ -24,6 +24,10 @@ _INTERVALS = (
     "95%, of each setting's ratio to the default on the same GPU. "
     "Repeats that scatter by more than their own intervals widen them."
 )
+_FIT = (
+    "Smoothing splines of log time and log power, with knees, steps and odd rows where the data "
+    "shows them, averaged by their marginal likelihood. The intervals come from the rows' scatter."
+)
 _MOST_NOTES = 20
 
 
@@ -39,6 +43,7 @@ def method_of(
         "Energy from": _energy_sources(points),
         "Goal": str(result.goal),
         "Intervals": _INTERVALS if has_intervals else "",
+        "Fit": _FIT if any(answer.fitted for answer in result.recommendations) else "",
     }
     if manifest:
         started = f"{manifest.created_at:%Y-%m-%d %H:%M %Z}"

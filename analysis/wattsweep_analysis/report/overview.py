@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wattsweep_analysis.curves import Curve, Trial, work_of
-from wattsweep_analysis.grouping import each_remark_once
-from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict, wording
 from wattsweep_analysis.report.chart import Chart, Column, Frame, Listing, Series, Style
 from wattsweep_analysis.report.wording import hardware_of, mark_of, percent_range
 from wattsweep_core.gpu import Source
@@ -18,6 +18,7 @@ _WITHOUT_SETTING = {
     Verdict.KEEP_DEFAULT: "keep the default",
     Verdict.LIMITS_UNMET: "none keeps the limits",
     Verdict.NO_DATA: "no answer",
+    Verdict.INCONCLUSIVE: "inconclusive",
 }
 
 
@@ -29,6 +30,7 @@ def overview_listing(
     answers: Sequence[Recommendation],
     curves: Sequence[Curve],
     split: Sequence[Sequence[Trial]],
+    goal: Goal,
     left_out: int,
 ) -> Listing:
     labels = {"Workload": [answer.workload for answer in answers]}
@@ -52,8 +54,15 @@ def overview_listing(
             "95% interval": [
                 percent_range(a.energy_saving_low, a.energy_saving_high) for a in answers
             ],
+            "GPU alone": [percent(a.gpu_energy_saving) for a in answers if goal.counts_host],
+            "Node saved": [percent(answer.node_energy_saving) for answer in answers],
             "Slowdown": [percent(answer.slowdown) for answer in answers],
+            **wording.latency_columns(answers, goal),
         }
+        if figures["Node saved"] == figures["Energy saved"] and goal.counts_host:
+            del figures["Node saved"]
+        if not any(a.slowdown or not a.latencies_s for a in answers):
+            del figures["Slowdown"]
     figures["Ran at"] = [
         (a.achieved_core_mhz and f"{a.achieved_core_mhz:.0f} MHz") or "" for a in answers
     ]
@@ -61,7 +70,7 @@ def overview_listing(
         f"{number(work[0] / a.energy_j)} {work[1]}" if (work := work_of(t)) and a.energy_j else ""
         for a, t in zip(answers, split, strict=True)
     ]
-    return Listing.without_blanks(labels, figures, left_out)
+    return Listing.without_blanks(labels, figures, left_out).with_second(next(iter(figures)))
 
 
 def answers_frame(answers: Sequence[Recommendation], **more: Column) -> Frame:
@@ -79,7 +88,8 @@ def answers_frame(answers: Sequence[Recommendation], **more: Column) -> Frame:
 
 
 def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
-    if sum(answer.verdict is Verdict.CHANGE for answer in answers) < _FEWEST_FOR_A_PLOT:
+    changes = [answer for answer in answers if answer.verdict is Verdict.CHANGE]
+    if sum(bool(a.slowdown) or not a.latencies_s for a in changes) < _FEWEST_FOR_A_PLOT:
         return []
     return [
         Chart(
@@ -95,14 +105,19 @@ def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
 
 
 def remarks_of(answer: Recommendation) -> list[str]:
-    return [*map(str, answer.flags), *answer.notes]
+    """Its headline says the rest."""
+    return [*filter(None, [wording.coverage(answer)]), *map(str, answer.flags), *answer.notes]
 
 
 def overall_remarks(result: Recommendations) -> Iterator[str]:
     """Each remark once, with the workloads that it is about."""
     answers = result.recommendations
     pairs = [(answer.workload, remark) for answer in answers for remark in remarks_of(answer)]
-    remarks = each_remark_once(pairs, len(answers))
+    if len(answers) > 1:
+        pairs += [(a.workload, wording.UNCONFIRMED) for a in answers if a.is_unconfirmed]
+        unsure = (answer for answer in answers if answer.verdict is Verdict.INCONCLUSIVE)
+        pairs += [(answer.workload, wording.full_reason(answer)) for answer in unsure]
+    remarks = wording.most_urgent_first(pairs, len(answers))
     yield from remarks[:_MOST_REMARKS]
     if len(remarks) > _MOST_REMARKS:
         yield f"{len(remarks) - _MOST_REMARKS:,} more remarks stand with their workloads."

@@ -10,15 +10,16 @@ import numpy as np
 from wattsweep_analysis.report.chart import Chart, Column, Frame, Guide, Listing, Series, Style
 from wattsweep_analysis.report.wording import mark_of
 from wattsweep_analysis.survey import (
-    FEWEST_GPUS,
     Cell,
     Outlier,
+    Survey,
     cells_of,
     deviations_in,
     survey_fleet,
 )
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import counted
+from wattsweep_core.text import short_uuid, some_of
 
 _FIGURES = {"power_w": "Power", "time_s": "Time"}
 _MOST_OUTLIERS = 100
@@ -29,19 +30,61 @@ class Spread:
     summary: str
     charts: Sequence[Chart]
     outliers: Listing
+    unjudged: Listing
+    alert: str  # for the top of the page; empty if no GPU stands out
 
 
 def spread_of(points: Sequence[Point]) -> Spread | None:
-    """None unless two GPUs of one model have measured the same thing."""
+    """None unless two GPUs of one model have measured the same thing, or one of several failed."""
     if len({point.gpu_uuid for point in points}) < 2:
         return None
+    survey = survey_fleet(points)
     shared = [cell for cell in cells_of(points) if len(cell) > 1]
-    if not shared:
+    if not shared and not _alert(survey):
         return None
+    summary = survey.verdict
+    if not survey.gpus_compared:
+        summary += " --each-gpu measures every point on every GPU."
+    if shared:
+        summary += (
+            " Each GPU is set against the median of its model at the same workload and setting "
+            f"({counted(len(shared), 'such case')}). The spread includes each power sensor's own "
+            "error."
+        )
+    charts = _charts(shared, survey) if shared else []
+    return Spread(summary, charts, _listing(survey.outliers), _unjudged(survey), _alert(survey))
+
+
+def _alert(survey: Survey) -> str:
+    worst = {outlier.gpu_uuid: outlier for outlier in reversed(survey.outliers)}
+    found = [
+        *(
+            (o.gpu_uuid, o.node, f"up to {o.departure}")
+            for o in survey.outliers
+            if worst[o.gpu_uuid] is o
+        ),
+        *((gpu.gpu_uuid, gpu.node, gpu.reason) for gpu in survey.unjudged if gpu.is_suspect),
+    ]
+    names = [
+        f"{short_uuid(uuid)}{f' on {node}' if node else ''}: {why}" for uuid, node, why in found
+    ]
+    return f"{counted(len(names), 'GPU')} to look at. {some_of(names)}." if names else ""
+
+
+def _unjudged(survey: Survey) -> Listing:
+    shown = survey.unjudged[:_MOST_OUTLIERS]
+    labels = {
+        "GPU": [gpu.gpu_uuid for gpu in shown],
+        "Node": [gpu.node or "" for gpu in shown],
+        "Why": [gpu.reason for gpu in shown],
+    }
+    return Listing.without_blanks(labels, {}, len(survey.unjudged) - len(shown))
+
+
+def _charts(shared: Sequence[Cell], survey: Survey) -> list[Chart]:
     gpus = {uuid: repeats[0] for cell in shared for uuid, repeats in cell.items()}
     deviations = {figure: _deviations(shared, figure) for figure in _FIGURES}
     uuids = sorted(gpus, key=lambda uuid: fmean(deviations["power_w"].get(uuid, [0.0])))
-    survey = survey_fleet(points)
     odd = {outlier.gpu_uuid for outlier in survey.outliers}
     columns = {f: _column(_FIGURES[f], deviations[f], uuids) for f in _FIGURES if deviations[f]}
     frame = Frame(
@@ -52,7 +95,7 @@ def spread_of(points: Sequence[Point]) -> Spread | None:
         },
         warnings={row: "outlier" for row, uuid in enumerate(uuids) if uuid in odd},
     )
-    charts = [
+    return [
         Chart(
             name=f"spread-{_FIGURES[figure].lower()}",
             title=f"{_FIGURES[figure]} of each GPU",
@@ -66,18 +109,6 @@ def spread_of(points: Sequence[Point]) -> Spread | None:
         )
         for figure in columns
     ]
-    verdict = (
-        f"Outliers: {len(odd) or 'none'}."
-        if survey.gpus_compared
-        else f"No case has the {FEWEST_GPUS} GPUs that it takes to name an outlier: "
-        "--each-gpu measures every point on every GPU."
-    )
-    summary = (
-        f"{counted(len(uuids), 'GPU')}, each against the median of its model at the same workload "
-        f"and setting ({counted(len(shared), 'such case')}). The spread includes each "
-        f"power sensor's own error. {verdict}"
-    )
-    return Spread(summary, charts, _listing(survey.outliers))
 
 
 def _deviations(cells: Sequence[Cell], figure: str) -> dict[str, list[float]]:

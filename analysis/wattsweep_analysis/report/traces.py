@@ -29,7 +29,7 @@ Key = tuple[str, str | None]  # trial and GPU
 @dataclass(frozen=True)
 class PowerTrace:
     label: str
-    setting: str  # as the curve's frame names it
+    setting: str | None  # as the curve's frame names it; None if the trial was left out
     chart: Chart
 
 
@@ -76,7 +76,8 @@ def read_readings(samples: Iterable[pa.RecordBatch], trials: Iterable[Trial]) ->
 
 
 def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterator[PowerTrace]:
-    for trial in sorted(trials, key=lambda trial: (trial.setting.height, trial.started_s or 0)):
+    """A setting's first trace is the one that a click shows, so confirmations lead."""
+    for trial in sorted(trials, key=lambda t: (t.setting.height, not t.confirms, t.started_s or 0)):
         first = trial.rows[0]
         powers = {
             row.gpu_uuid or "": _thinned(*power)
@@ -91,7 +92,8 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
         setting = " | ".join(map(str, dict.fromkeys(trial.settings)))
         chart = Chart(
             name="trace",
-            title=f"Power trace at {'the default' if setting == 'default' else setting}",
+            title=f"Power trace at {'the default' if setting == 'default' else setting}"
+            + ("" if trial.usable else ", left out"),
             frame=Frame(
                 columns={"t": Column("Time", "s", times_s), "w": Column("Power", "W", powers_w)}
             ),
@@ -112,7 +114,8 @@ def traces_of(trials: Sequence[Trial], readings: Mapping[Key, Floats]) -> Iterat
             "confirmation" if trial.confirms else "",
             ", ".join(sorted(trial.flags)) if trial.usable else f"left out: {trial.fault}",
         ]
-        yield PowerTrace(" · ".join(filter(None, details)), setting, chart)
+        label = " · ".join(filter(None, details))
+        yield PowerTrace(label, setting if trial.usable else None, chart)
 
 
 def _guides(row: Point) -> Iterator[Guide]:

@@ -2,11 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Unpack, overload
 
-from wattsweep.plans.options import one_of, texts, with_keywords
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wattsweep.plans.options import Parser, one_of, texts, whole_number, with_keywords
 from wattsweep.plans.plan import GoalOptions, LatencyGoalOptions, PathLike, Plan, plan_for
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
@@ -23,18 +27,37 @@ from wattsweep_core.store.reader import Run
 from wattsweep_core.suggestions import suggest
 from wattsweep_workloads.names import split_list
 
+_MOST_ROWS_AS_POINTS = 20_000
 # A workload's name may itself hold = and :, so the label is matched from the right.
 _LABEL = re.compile(r"(.+)=([^=:,]+:[^:]*)|([^=]+)=([^=:,]+)", re.S)
+
+
+def _number(value: Any, name: str) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool):
+            return float(value)
+    raise InputError(f"{name} cannot be {value!r}.", "Give a number without a unit, such as 1.2.")
+
+
+# Each keyword's name in `Assumptions`, and its parser.
+_YEARLY: dict[str, tuple[str, Parser]] = {
+    "gpu_count": ("gpu_count", whole_number(1)),
+    "busy": ("busy", parse_fraction),
+    "price": ("price_per_kwh", _number),
+    "co2": ("co2_g_per_kwh", _number),
+    "pue": ("pue", _number),
+}
 
 
 class RecommendOptions(LatencyGoalOptions, total=False):
     baseline: Setting | str | None
     workloads: Sequence[str] | str | None
-    gpu_count: int | None
+    raw: bool | None
+    gpu_count: int | str | None
     busy: float | str | None
-    price: float | None
-    co2: float | None
-    pue: float | None
+    price: float | str | None
+    co2: float | str | None
+    pue: float | str | None
     assumptions: Assumptions | None
 
 
@@ -50,17 +73,21 @@ def recommend(
 ) -> Recommendations | str:
     """Recommend a setting for each workload of a Run, a run folder or a table file.
 
-    The goal is the one that the run was made with. Each of the first four keywords below replaces
+    The goal is the one that the run was made with. Each of the first five keywords below replaces
     its part of it.
 
     Args:
-        objective: what to minimise: "energy", "edp" (energy x time) or "ed2p" (x time squared).
+        objective: what to minimise: "energy", "edp" (energy x time), "ed2p" (x time squared)
+            or "time".
         max_slowdown: the most time that a setting may add to the default's, as 0.05 or "5%".
         max_power: the most mean power that any one GPU may draw, in watts.
-        host_watts: the power of the rest of the node, counted for as long as the job runs.
+        host_watts: the power of the rest of the node, counted for as long as the job runs:
+            watts, "auto" for the power that was measured at each setting, or "auto+150" for both.
+        slo: one or more latency targets of a server, such as "ttft:p99=1s" or "itl:mean=+10%".
         baseline: the setting to compare with instead of the default, as a Setting or as
             "1312", "core=1800,mem=4500" or "power=250".
         workloads: the names to answer for. By default, all.
+        raw: take rows without intervals at face value, instead of fitting a curve through them.
         gpu_count, busy, price, co2, pue: for the yearly savings: how many GPUs do such work, for
             what part of the year, the price and grams of CO2 of a kWh, and the facility's PUE.
         assumptions: the same five as one object.
@@ -69,19 +96,16 @@ def recommend(
     Raises:
         InputError: the data cannot be read, or an argument is wrong.
     """
-    busy = options.pop("busy", None)
-    yearly: dict[str, Any] = {
-        "gpu_count": options.pop("gpu_count", None),
-        "busy": None if busy is None else parse_fraction(busy, "--busy"),
-        "price_per_kwh": options.pop("price", None),
-        "co2_g_per_kwh": options.pop("co2", None),
-        "pue": options.pop("pue", None),
+    typed: dict[str, Any] = dict(options)
+    given = {
+        name: parse(value, f"--{key.replace('_', '-')}")
+        for key, (name, parse) in _YEARLY.items()
+        if (value := typed.pop(key, None)) is not None
     }
-    given = {name: value for name, value in yearly.items() if value is not None}
-    assumptions = replace(options.pop("assumptions", None) or Assumptions(), **given)
-    baseline, workloads = options.pop("baseline", None), options.pop("workloads", None)
-    plan = plan_for("recommend", options)
-    result = recommend_from(load_points(run), plan, baseline, workloads, assumptions)
+    assumptions = replace(typed.pop("assumptions", None) or Assumptions(), **given)
+    baseline, workloads = typed.pop("baseline", None), typed.pop("workloads", None)
+    raw, plan = bool(typed.pop("raw", None)), plan_for("recommend", typed)
+    result = recommend_from(load_points(run), plan, baseline, workloads, assumptions, raw=raw)
     return result if emit is None else emitted(result, emit)
 
 
@@ -91,12 +115,14 @@ def recommend_from(
     baseline: Setting | str | None = None,
     workloads: Sequence[str] | str | None = None,
     assumptions: Assumptions | None = None,
+    *,
+    raw: bool = False,
 ) -> Recommendations:
     """For the run's own goal, except for the parts of one that `plan` gives."""
     if isinstance(baseline, str):
         baseline = parse_baseline(baseline)
-    points, goal = _select(loaded.points, workloads), plan.goal_over(loaded.goal)
-    result = recommendation.recommend(points, goal, baseline, assumptions)
+    points, goal = _select(loaded, workloads), plan.goal_over(loaded.goal)
+    result = recommendation.recommend(points, goal, baseline, assumptions, raw=raw)
     return replace(result, notes=(*loaded.notes, *result.notes))
 
 
@@ -114,12 +140,13 @@ def study(
     label: Mapping[str, str] | Sequence[str] | str | None = None,
     labels: Mapping[str, str] | None = None,
     baseline: Setting | str | None = None,
+    raw: bool = False,
     **options: Unpack[GoalOptions],
 ) -> Study:
     """Tabulate a sweep of neural networks by network, batch size and algorithm.
 
     Each row has the throughput, the power, the energy per image, the best setting and its saving.
-    The goal and `baseline` are as for `recommend`.
+    The goal, `baseline` and `raw` are as for `recommend`.
 
     Args:
         label: which network each workload runs, where its name does not tell, as in
@@ -134,7 +161,7 @@ def study(
     )
     named = {**(labels or {}), **dict(given)}
     plan = plan_for("study", options)
-    result = build_study(recommend_from(load_points(run), plan, baseline), named)
+    result = build_study(recommend_from(load_points(run), plan, baseline, raw=raw), named)
     if not result.summaries:
         reason = result.rows[0].recommendation.reason if result.rows else "It is empty."
         raise InputError(
@@ -152,14 +179,23 @@ def _split_label(text: str) -> tuple[str, str]:
     return match[1] or match[3], match[2] or match[4]
 
 
-def _select(points: Sequence[Point], workloads: Sequence[str] | str | None) -> Sequence[Point]:
+def _select(loaded: LoadedTable, workloads: Sequence[str] | str | None) -> list[Point] | pa.Table:
+    """A large table stays in its columns."""
+    is_large = loaded.table.num_rows > _MOST_ROWS_AS_POINTS
     if not workloads:
-        return points
-    known = dict.fromkeys(point.workload for point in points)
+        return loaded.table if is_large else loaded.points
+    names = loaded.table["workload"]
+    wanted = _wanted(workloads, dict.fromkeys(names.unique().to_pylist()))
+    if is_large:
+        return loaded.table.filter(pc.is_in(names, pa.array(wanted, pa.string())))
+    return [point for point in loaded.points if point.workload in wanted]
+
+
+def _wanted(workloads: Sequence[str] | str, known: Collection[str]) -> set[str]:
     wanted: set[str] = set()
     for typed in [workloads] if isinstance(workloads, str) else workloads:
         # A command's name may itself hold commas.
         wanted.update([typed] if typed in known else split_list(typed))
     if unknown := sorted(wanted - set(known)):
         raise InputError(f"The data has no workload {unknown[0]!r}.", suggest(unknown[0], known))
-    return [point for point in points if point.workload in wanted]
+    return wanted

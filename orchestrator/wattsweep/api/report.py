@@ -49,11 +49,12 @@ def report(
     credit: str = "",
     workloads: Sequence[str] | str | None = None,
     baseline: Setting | str | None = None,
+    raw: bool = False,
     **options: Unpack[LatencyGoalOptions],
 ) -> Report:
     """Write one self-contained HTML page about a Run, a run folder or a table file.
 
-    The goal, `workloads` and `baseline` are as for `recommend`.
+    The goal, `workloads`, `baseline` and `raw` are as for `recommend`.
 
     Args:
         out: the HTML file. By default, report.html in the run's folder, or NAME-report.html in the
@@ -68,7 +69,7 @@ def report(
     """
     figure_format = _format_of(figures, figure_format if format is None else format)
     plan, loaded, source = plan_for("report", options), load_points(run), Path(run)
-    result = recommend_from(loaded, plan, baseline, workloads)
+    result = recommend_from(loaded, plan, baseline, workloads, raw=raw)
     usual = source / PAGE_NAME if loaded.run else f"{source.stem}-{PAGE_NAME}"
     path = Path(usual if out is None else out)
     if os.path.isdir(path):
@@ -86,7 +87,9 @@ def report(
     content = build_content(subject)
     drawn = () if figures is None else _write_figures(content, Path(figures), figure_format)
     _write(path, render_page(content))
-    return Report(path, drawn, f"{content.headline.subject}: {content.headline.title}", result)
+    is_unconfirmed = any(answer.is_unconfirmed for answer in result.recommendations)
+    title = content.headline.title + (" (unconfirmed)" if is_unconfirmed else "")
+    return Report(path, drawn, f"{content.headline.subject}: {title}", result)
 
 
 def _format_of(folder: PathLike | None, asked: str | None) -> str:

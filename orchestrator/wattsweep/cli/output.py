@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 def console(*, stderr: bool = False) -> "Console":
     """Markup is off, so that names from users stay text; style with rich.text.Text."""
-    from rich.console import Console
+    from wattsweep.cli.console import InertConsole
 
     # Off a terminal nothing should be folded at 80 columns.
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 160
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return InertConsole(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def new_table(*headers: str, numeric_from: int = 1) -> "Table":

@@ -10,7 +10,7 @@ import wattsweep
 from wattsweep.cli.flags import REQUIRED, Commands, argument, flag
 from wattsweep.cli.output import console, print_json, show, warn
 from wattsweep.plans.plan import GOAL
-from wattsweep_core.errors import InputError
+from wattsweep_core.errors import ExitCode, InputError
 from wattsweep_core.quantities import counted
 
 commands = Commands("Results")
@@ -23,6 +23,11 @@ _BASELINE = flag(
     "Compare with this setting instead of the default: 1312, core=1800,mem=4500 or power=250.",
     rich_help_panel=GOAL.title,
 )
+_RAW = flag(
+    "--raw",
+    "Take rows without confidence intervals at face value, instead of fitting a curve to them.",
+    rich_help_panel=GOAL.title,
+)
 
 
 @commands.add(
@@ -31,6 +36,7 @@ _BASELINE = flag(
     _WORKLOADS,
     flag("--emit FORM", "Print the setting ready to paste, as nvidia-smi, slurm or json."),
     _BASELINE,
+    _RAW,
     flag("--gpu-count N", "How many GPUs do such work. By default, one job's.", int, **_YEARLY),
     flag("--busy 70%", "The part of the year for which the GPUs are busy.", **_YEARLY),
     flag("--price 0.15", "The price of a kWh, in any currency.", float, **_YEARLY),
@@ -41,12 +47,14 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
     """Name the best setting for each workload of a run or table.
 
     The goal is the one that the run was made with; each goal option replaces its part of it.
-    Savings are against the default on the same GPU, with 95% confidence intervals.
+    Savings are against the default on the same GPU, with 95% confidence intervals. The exit code
+    is 3 if an answer is inconclusive.
     """
     from wattsweep.api.recommend import emitted
 
     result = wattsweep.recommend(emit=None, **options)
-    if result.mean_energy_saving is None:
+    is_inconclusive = any(answer.verdict == "inconclusive" for answer in result.recommendations)
+    if result.mean_energy_saving is None and not is_inconclusive:
         reason = result.recommendations[0].reason if result.recommendations else "It is empty."
         raise InputError(
             f"Nothing can be recommended from {options['run']}. {reason}",
@@ -66,6 +74,49 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
         from wattsweep.cli.views.recommendations import show_recommendations
 
         show_recommendations(result)
+    if is_inconclusive:
+        raise typer.Exit(ExitCode.PARTIAL)
+
+
+@commands.add(
+    "budget",
+    _RUN,
+    flag("--watts 30kW", "The total power for all the GPUs.", str, REQUIRED),
+    flag("--gpu-count N", "How many GPUs the workloads share. By default, one job of each.", int),
+    flag(
+        "--count WORKLOAD=GPUS",
+        "How many GPUs run a workload; the others are left out. Write WORKLOAD@MODEL if it was "
+        "measured on several. Repeatable.",
+        list[str],
+    ),
+    _WORKLOADS,
+    flag(
+        "--basis KIND",
+        "What is added up: limit for the power limits (the default, where they were swept), or "
+        "mean for the measured mean power.",
+    ),
+    flag(
+        "--objective NAME",
+        "time gives the most work; energy, edp or ed2p the least of that within the total.",
+        default="time",
+        rich_help_panel=GOAL.title,
+    ),
+    flag(
+        "--max-slowdown 5%",
+        "The most that any workload may be slowed. By default, the run's own limit.",
+        rich_help_panel=GOAL.title,
+    ),
+    _BASELINE,
+)
+def budget(as_json: bool, **options: Any) -> None:
+    """Divide a total power among workloads, so that they do the most work.
+
+    It gives a setting for each workload and GPU model, the throughput that is lost, and the gain
+    over the same cap on every GPU. It changes no GPU.
+    """
+    from wattsweep.cli.views.budget import show_budget
+
+    show(wattsweep.budget(**options), show_budget, as_json)
 
 
 @commands.add(
@@ -77,6 +128,7 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
     flag("--credit TEXT", "Who measured the data; shown on the page and each figure.", default=""),
     _WORKLOADS,
     _BASELINE,
+    _RAW,
 )
 def report(as_json: bool, **options: Any) -> None:
     """Write a run or table as one HTML page that works offline.
@@ -103,6 +155,7 @@ def report(as_json: bool, **options: Any) -> None:
         list[str],
     ),
     _BASELINE,
+    _RAW,
 )
 def study(as_json: bool, **options: Any) -> None:
     """Tabulate a sweep of neural networks by network, batch size and algorithm.

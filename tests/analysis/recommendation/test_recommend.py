@@ -165,7 +165,7 @@ def test_impossible_assumptions_are_refused(wrong):
         Assumptions(**wrong)
 
 
-@pytest.mark.parametrize(("max_slowdown", "saving"), [(None, 0.24), (0.05, 0.17)])
+@pytest.mark.parametrize(("max_slowdown", "saving"), [(None, 0.225), (0.05, 0.157)])
 def test_the_a100_applications(max_slowdown, saving):
     points = load_points(data_file("sweeps/a100-spec-accel.csv")).points
     result = recommend(points, Goal(max_slowdown=max_slowdown))

@@ -49,7 +49,9 @@ class Plot {
     }
     const guides = (axis) => chart.guides.filter((g) => g.axis === axis).map((g) => g.value);
     const xs = this.zoom?.x ?? extent([...of(xColumn.values), ...guides("x")], chart.log_x);
-    const ys = this.zoom?.y ?? extent([...of(yColumn.low), ...of(yColumn.high), ...guides("y")]);
+    const measured = chart.measured ? of(this.frame.columns[chart.measured].values) : [];
+    const spanned = [...of(yColumn.low), ...of(yColumn.high), ...measured, ...guides("y")];
+    const ys = this.zoom?.y ?? extent(spanned);
     const isWhole = of(xColumn.values).every(Number.isInteger);
     this.x = continuousScale(xs, across, 56, { isLog: chart.log_x, isWhole });
     this.y = continuousScale(ys, up, 32);
@@ -92,6 +94,7 @@ class Plot {
     });
     const keys = [
       ...(chart.heat ? heatKeys(this) : []),
+      ...(chart.measured ? [["•", "var(--soft)", "as measured"], ["—", "var(--soft)", "fitted"]] : []),
       ...chart.guides
         .filter((guide) => guide.label !== "default" || !rows.includes(frame.default))
         .map((guide) => ["- -", "var(--soft)", guide.label]),

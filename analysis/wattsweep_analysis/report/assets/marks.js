@@ -19,6 +19,8 @@ function drawSeries(view, series, rows) {
   const path = (kind, d, more) => svg("path", { class: kind, d, ...more });
   const { style } = series;
   const isDotted = style !== "line" && (style !== "curve" || rows.length <= MOST_DOTS_ON_A_LINE);
+  const measured = view.frame.columns[view.chart.measured];
+  const dots = (measured ? at(measured.values) : middles).map((place) => `M${place}h0`).join("");
   const dotSize = style === "dots" && rows.length < 100 ? 8 : 5;
   return svg(
     "g",
@@ -26,7 +28,7 @@ function drawSeries(view, series, rows) {
     style === "curve" && path("band", `M${[...highs, ...[...lows].reverse()].join("L")}Z`),
     style === "dots" && path("whisker", lows.map((end, i) => `M${end}L${highs[i]}`).join("")),
     (style === "curve" || style === "line") && path("line", `M${middles.join("L")}`),
-    isDotted && path("dots", middles.map((at) => `M${at}h0`).join(""), { "stroke-width": dotSize }),
+    (isDotted || measured) && path(measured ? "dots measured" : "dots", dots, { "stroke-width": dotSize }),
   );
 }
 

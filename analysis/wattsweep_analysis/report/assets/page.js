@@ -3,6 +3,11 @@
 const chooser = document.getElementById("workload");
 const overview = document.getElementById("overview");
 const overviewRows = overview ? [...overview.tBodies[0].rows] : [];
+// What stands for each workload in the address. Two may have one name, if their sources differ.
+const workloadKeys = [...(chooser?.options ?? [])]
+  .map((option) => option.text)
+  .map((name, position, names) => (names.indexOf(name) < position ? `${name} ${position}` : name));
+let wanted = null; // the position of the workload that is shown, or soon will be
 
 function headlineOf({ headline, remarks }) {
   const tiles = headline.tiles.map(({ label, value, detail, is_gain }) =>
@@ -16,6 +21,7 @@ function headlineOf({ headline, remarks }) {
     html("h3", {}, headline.title),
     html("p", { class: "lead" }, headline.explanation),
     tiles.length > 0 && html("div", { class: "tiles" }, tiles),
+    headline.phases && listingTable(headline.phases),
     remarks.length > 0 && html("ul", { class: "remarks" }, remarks.map((r) => html("li", {}, r))),
   ];
 }
@@ -41,13 +47,20 @@ function traceViewer({ traces, untraced }, frames) {
     holder.replaceChildren(new Plot(chart, frames[chart.frame]).figure);
     note.textContent = untraced ? full : "";
   };
+  const element = html("div", { class: "viewer" }, holder, list, note);
   const show = (setting) => {
     const position = traces.findIndex((trace) => trace.setting === setting);
-    if (position >= 0) list.selectedIndex = position;
-    list.onchange();
-    if (setting && position < 0) note.prepend(`There is no trace of ${setting}. `);
+    list.selectedIndex = setting ? position : 0;
+    if (list.selectedIndex >= 0) return list.onchange();
+    holder.replaceChildren();
+    note.textContent = `There is no trace of a usable trial at ${setting}. ${untraced ? full : ""}`;
   };
-  return { show, element: html("div", { class: "viewer" }, holder, list, note) };
+  const goTo = (setting) => {
+    show(setting);
+    list.focus({ preventScroll: true });
+    element.scrollIntoView({ block: "nearest" });
+  };
+  return { show, goTo, element };
 }
 
 function foldedSettings(frame) {
@@ -57,18 +70,17 @@ function foldedSettings(frame) {
 }
 
 async function showWorkload(position) {
-  chooser.selectedIndex = position;
+  chooser.selectedIndex = wanted = position;
   const { body: workload, frames } = await unpack(chooser.options[position].dataset.workload);
-  if (chooser.selectedIndex !== position) return;
+  if (wanted !== position) return;
   overviewRows.forEach((row, own) => row.classList.toggle("chosen", own === position));
   const frame = frames[workload.frame];
   const viewer = workload.traces.length > 0 ? traceViewer(workload, frames) : null;
   const figures = workload.charts.map(
-    (chart) => new Plot(chart, frame, (row) => viewer?.show(frame.names[row])).figure,
+    (chart) => new Plot(chart, frame, (row) => viewer?.goTo(frame.names[row])).figure,
   );
-  const hasBands = Boolean(frame?.columns.time.below);
   const hint =
-    (hasBands ? "Bands are 95% intervals. " : "The data has no intervals. ") +
+    `${workload.explanation} ` +
     `Point at a plot for its values, ${viewer ? "click for a power trace, " : ""}drag to zoom.`;
   const detail = document.getElementById("detail");
   detail.replaceChildren();
@@ -85,8 +97,21 @@ async function showWorkload(position) {
   hideTip();
 }
 
+const addressOf = (position) => `#${new URLSearchParams({ workload: workloadKeys[position] })}`;
+
+// The address names a workload. After a link to a section it does not, but its entry remembers.
+function followHistory() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("workload") ?? history.state;
+  const named = workloadKeys.indexOf(key);
+  const position = named >= 0 ? named : (wanted ?? Number(chooser.dataset.first));
+  history.replaceState(workloadKeys[position], "");
+  return position === wanted ? null : showWorkload(position);
+}
+
 async function goToWorkload(position) {
-  await showWorkload(position);
+  history.pushState(null, "", addressOf(position));
+  await followHistory();
+  chooser.focus({ preventScroll: true });
   document.getElementById("plots").scrollIntoView();
 }
 
@@ -99,14 +124,24 @@ async function showCharts(holder) {
 setCommandsAsCode(document);
 document.querySelectorAll("table.sortable").forEach(makeSortable);
 if (overview) addSavingBars(overview);
-overviewRows.forEach((row, position) => (row.onclick = () => goToWorkload(position)));
-document.getElementById("filter")?.addEventListener("input", ({ target }) => {
-  const wanted = target.value.trim().toLowerCase();
-  for (const row of overviewRows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+overviewRows.forEach((row, position) => {
+  const [name] = row.cells;
+  name.append(html("a", { href: addressOf(position) }, [...name.childNodes]));
+  row.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    goToWorkload(position);
+  });
 });
-chooser?.addEventListener("change", () => showWorkload(chooser.selectedIndex));
+const filter = document.getElementById("filter");
+if (filter) makeFilter(filter, overviewRows, document.getElementById("no-match"));
+chooser?.addEventListener("change", () => {
+  history.replaceState(null, "", addressOf(chooser.selectedIndex));
+  followHistory();
+});
+if (chooser) addEventListener("popstate", followHistory);
 addEventListener("scroll", hideTip, { passive: true });
 Promise.all([
-  chooser && showWorkload(Number(chooser.dataset.first)),
+  chooser && followHistory(),
   ...[...document.querySelectorAll("[data-charts]")].map(showCharts),
 ]).then(() => (document.body.dataset.ready = ""));

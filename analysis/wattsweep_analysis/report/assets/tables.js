@@ -18,8 +18,7 @@ function makeSortable(table) {
   }
   headers.forEach((header, position) => {
     const isNumeric = header.classList.contains("n");
-    header.tabIndex = 0;
-    header.onkeydown = (event) => event.key === "Enter" && header.click();
+    header.append(html("button", {}, [...header.childNodes])); // which takes Enter and Space
     header.onclick = () => {
       const descending = header.ariaSort ? header.ariaSort === "ascending" : isNumeric;
       for (const other of headers) other.ariaSort = null;
@@ -64,4 +63,25 @@ function settingsTable(frame) {
   const table = html("table", {}, html("thead", {}, header), html("tbody", {}, rows));
   makeSortable(table);
   return html("div", { class: "scroll", tabindex: 0 }, table);
+}
+
+// A row stays if it has every word, in any order and in any column of text.
+function makeFilter(input, rows, noMatch) {
+  const textOf = (row) => [...row.querySelectorAll("td:not(.n)")].map((cell) => cell.textContent);
+  const texts = rows.map((row) => textOf(row).join("\n").toLowerCase());
+  input.addEventListener("input", () => {
+    const words = input.value.toLowerCase().split(/\s+/);
+    rows.forEach((row, own) => (row.hidden = !words.every((word) => texts[own].includes(word))));
+    const isEmpty = rows.every((row) => row.hidden);
+    noMatch.textContent = isEmpty ? `No workload matches “${input.value.trim()}”.` : "";
+  });
+}
+
+function listingTable({ columns }) {
+  const kind = (position) => (position ? { class: "n" } : {});
+  const line = (tag, cells) => html("tr", {}, cells.map((cell, i) => html(tag, kind(i), cell)));
+  const cells = Object.values(columns);
+  const rows = cells[0].map((_, row) => line("td", cells.map((column) => column[row])));
+  const head = html("thead", {}, line("th", Object.keys(columns)));
+  return html("div", { class: "scroll", tabindex: 0 }, html("table", {}, head, html("tbody", {}, rows)));
 }

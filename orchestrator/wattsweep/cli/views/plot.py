@@ -72,7 +72,9 @@ def recommendation_plot(result: Recommendations, columns: int) -> Group | None:
     if not drawable or result.mean_energy_saving is None:
         return None
     if len(result.curves) > len(_STYLES):
-        return _answers(result, columns)
+        # Servers do not slow down, so their marks would all lie on one line.
+        is_slower = any(answer.slowdown for answer in result.recommendations)
+        return _answers(result, columns) if is_slower else None
     return _curves(result, columns)
 
 
@@ -100,7 +102,7 @@ def _curves(result: Recommendations, columns: int) -> Group | None:
     several_models = len({curve.gpu_model for curve in result.curves}) > 1
     for curve, answer, style in zip(result.curves, result.recommendations, _STYLES, strict=False):
         points: list[tuple[float, float]] = []
-        for option in ranked_options(curve, result.goal):
+        for option in ranked_options(curve.as_answered, result.goal):
             x, percent = _position(option.point, knob), 100 * option.energy_ratio.value
             is_chosen = option.point.setting == answer.setting and bool(answer.setting.knobs)
             if x is not None and (is_chosen or percent <= _HIGHEST_PERCENT):
@@ -114,9 +116,10 @@ def _curves(result: Recommendations, columns: int) -> Group | None:
         return None
     if chosen:
         legend.append(Text.assemble((_CHOSEN, "green"), " recommended"))
+    how = ", fitted" if any(answer.fitted for answer in result.recommendations) else ""
     x_label = f"requested {knob.noun}, {knob.unit}" if knob else "time, % of the default"
     return Group(
-        Text(f"Energy, % of the default ({_sources(result)})"),
+        Text(f"Energy, % of the default{how} ({_sources(result)})"),
         scatter([*series, Marks(chosen, _CHOSEN, "green")], x_label=x_label, columns=columns),
         _legend(legend, columns),
     )
@@ -129,11 +132,4 @@ def _legend(entries: list[Text], columns: int) -> Text:
 
 
 def _position(point: CurvePoint, knob: Knob | None) -> float | None:
-    if knob is None:
-        return 100 * point.time_ratio.value
-    at_default = {
-        Knob.CORE: point.achieved_core_mhz,
-        Knob.MEM: point.achieved_mem_mhz,
-        Knob.POWER: point.enforced_power_limit_w,
-    }
-    return point.setting.get(knob) or at_default[knob]
+    return 100 * point.time_ratio.value if knob is None else point.position(knob)

@@ -1,17 +1,21 @@
 """Points as they were measured, with their flags, failures and outliers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from statistics import fmean
 
 from rich.console import Console
 from rich.table import Table
 
 from wattsweep.cli.output import console, new_table
 from wattsweep_analysis.curves import trials_of, work_of
+from wattsweep_analysis.curves.trials import idle_gpus, is_pause_or_hold
 from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation.result import PROVENANCE
-from wattsweep_analysis.survey import FEWEST_GPUS, Survey
+from wattsweep_analysis.recommendation.wording import scope_in_words
+from wattsweep_analysis.survey import Survey
+from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point, Status
 from wattsweep_core.quantities import counted, number, quantity
 from wattsweep_core.text import short_uuid
@@ -21,7 +25,8 @@ _MOST_REASONS = 10
 
 def show_points(out: Console, points: Sequence[Point]) -> None:
     """A row for each GPU, and a total for a job that spans several."""
-    measured = sorted((p for p in points if p.status is Status.OK), key=attrgetter("workload"))
+    timed = [p for p in points if p.status is Status.OK or p.time_s is not None]
+    measured = sorted((p for p in timed if not is_pause_or_hold(p)), key=attrgetter("workload"))
     if not measured:
         return
     # Folded figures are hard to read, so a narrow terminal gets a table for each workload.
@@ -36,8 +41,24 @@ def show_points(out: Console, points: Sequence[Point]) -> None:
             out.print()
         out.print(title, style="bold", soft_wrap=True)
         out.print(_table(own))
-    if measured[0].time_s_high is None:
+        for line in _host_lines(own):
+            out.print(line)
+    if measured[0].time_s_high is None and measured[0].per == "execution":
         out.print("One execution gives no interval; `measure --repeat 5` does.", style="dim")
+
+
+def _host_lines(points: Sequence[Point]) -> Iterator[str]:
+    """The host's figures, as the means of each workload's trials."""
+    by_workload = grouped(trials_of(points), lambda trial: trial.rows[0].workload)
+    for workload, trials in by_workload.items():
+        name, first = f"{workload}: " if len(by_workload) > 1 else "", trials[0].rows[0]
+        hosts = [
+            (t.host_power_w.value, t.time_s.value) for t in trials if t.host_power_w and t.time_s
+        ]
+        if hosts:
+            host_w, host_j = fmean(w for w, _ in hosts), fmean(w * s for w, s in hosts)
+            scope = f" ({scope_in_words(first.host_scope)})" if first.host_scope else ""
+            yield f"{name}Host{scope}: {quantity(host_w, 'W')} and {quantity(host_j, 'J')} more."
 
 
 def _table(points: Sequence[Point]) -> Table:
@@ -58,22 +79,29 @@ def _table(points: Sequence[Point]) -> Table:
         text = number(work[0] / energy_j)
         return [f"{text} {work[1]}" if len(units) > 1 else text]
 
+    idle = idle_gpus(points)
     for rows in trials.values():
         name = [rows[0].workload] if named else []
+        working = [row for row in rows if (row.workload, row.gpu_uuid) not in idle]
         for point in rows:
             table.add_row(
                 *name,
-                short_uuid(point.gpu_uuid),
+                short_uuid(point.gpu_uuid) + _state(point, is_idle=point not in working),
                 _figure(point.time_s, "s", point.time_s_high),
                 _figure(point.power_w, "W", point.power_w_high),
                 _figure(point.energy_j, "J", point.energy_j_high),
                 f"{point.achieved_core_mhz:.0f}" if point.achieved_core_mhz else "unknown",
                 *per_joule([point]),
             )
-        if len(rows) > 1:
-            totals = _figure(_total(rows, "power_w"), "W"), _figure(_total(rows, "energy_j"), "J")
-            table.add_row(*name, "all", "", *totals, "", *per_joule(rows), style="bold")
+        if len(working) > 1:
+            power_w, energy_j = _total(working, "power_w"), _total(working, "energy_j")
+            totals = _figure(power_w, "W"), _figure(energy_j, "J")
+            table.add_row(*name, "all", "", *totals, "", *per_joule(working), style="bold")
     return table
+
+
+def _state(point: Point, *, is_idle: bool) -> str:
+    return " idle" if is_idle else " failed" if point.status is Status.FAILED else ""
 
 
 def _figure(value: float | None, unit: str, high: float | None = None) -> str:
@@ -89,7 +117,9 @@ def _total(rows: Sequence[Point], name: str) -> float | None:
 
 def show_issues(out: Console, points: Sequence[Point]) -> None:
     """Each flag and each reason for a failure once, with how many points it concerns."""
-    for flag, count in Counter(flag for point in points for flag in point.flags).most_common():
+    # What else is flagged of an idle GPU follows from that, and is no fault.
+    flags = [(Flag.IDLE_GPU,) if Flag.IDLE_GPU in p.flags else p.flags for p in points]
+    for flag, count in Counter(flag for own in flags for flag in own).most_common():
         out.print(f"{counted(count, 'point')} flagged {flag}: {flag.meaning}", style="yellow")
         out.print(f"  {flag.next_step}")
     reasons = Counter((p.status, p.workload, p.reason) for p in points if p.status is not Status.OK)
@@ -105,23 +135,21 @@ def show_issues(out: Console, points: Sequence[Point]) -> None:
 
 
 _MOST_SHOWN = 20
-_WORDS = {"time_s": ("faster", "slower"), "power_w": ("less power", "more power")}
 
 
 def show_survey(survey: Survey) -> None:
     out = console()
-    if not survey.gpus_compared:
-        out.print(f"\nOutliers: it takes {FEWEST_GPUS} GPUs of one model to tell.")
-        return
-    count = len({outlier.gpu_uuid for outlier in survey.outliers})
-    out.print(f"\nOutliers among {survey.gpus_compared} GPUs: {count or 'none'}", style="bold")
+    out.print(f"\n{survey.verdict}", style="bold")
     for outlier in survey.outliers[:_MOST_SHOWN]:
         out.print(
-            f"{outlier.gpu_uuid} on {outlier.node}: up to {abs(outlier.deviation):.0%} "
-            f"{_WORDS[outlier.figure][outlier.deviation > 0]} than the median {outlier.gpu_model} "
+            f"{outlier.gpu_uuid} on {outlier.node}: up to {outlier.departure} "
+            f"than the median {outlier.gpu_model} "
             f"({outlier.workload}, {outlier.setting}); {outlier.points_affected} of "
             f"{outlier.points_compared} points.",
             soft_wrap=True,
         )
-    if len(survey.outliers) > _MOST_SHOWN:
+    for gpu in survey.unjudged[:_MOST_SHOWN]:
+        style = "yellow" if gpu.is_suspect else None
+        out.print(f"{gpu.gpu_uuid} on {gpu.node}: {gpu.reason}.", style=style, soft_wrap=True)
+    if max(len(survey.outliers), len(survey.unjudged)) > _MOST_SHOWN:
         out.print("--json lists them all.")

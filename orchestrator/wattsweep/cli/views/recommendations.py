@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
+from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
 from wattsweep.cli.views.plot import recommendation_plot
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.grouping import each_remark_once
-from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
+from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict, wording
 from wattsweep_analysis.recommendation.result import default_name
 from wattsweep_core.gpu import Source
 from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
 _LONGEST_INLINE_NAME = 40
+_TITLES = {Verdict.KEEP_DEFAULT: "keep the default", Verdict.INCONCLUSIVE: "inconclusive"}
 
 
 def show_recommendations(result: Recommendations) -> None:
@@ -62,7 +64,15 @@ def _table(result: Recommendations) -> Table:
     if any(a.achieved_core_mhz for a in answers):
         columns["ran at MHz"] = [clock_text(a) for a in answers]
     columns["energy saved"] = [saving_text(a) for a in answers]
-    columns["slowdown"] = [_slowdown(a) for a in answers]
+    if any(a.node_energy_saving is not None for a in answers):
+        if result.goal.counts_host:
+            columns["GPU alone"] = [percent(a.gpu_energy_saving, missing="-") for a in answers]
+        if any(a.node_energy_saving not in (None, a.energy_saving) for a in answers):
+            columns["node saved"] = [percent(a.node_energy_saving, missing="-") for a in answers]
+    latencies = wording.latency_columns(answers, result.goal)
+    if not latencies or any(a.slowdown for a in answers):
+        columns["slowdown"] = [_slowdown(a) for a in answers]
+    columns |= latencies
     table = new_table(*columns, numeric_from=numeric_from)
     # Only names may fold, and a header of two words takes two lines before they do.
     for column, (header, cells) in list(zip(table.columns, columns.items(), strict=True))[1:]:
@@ -72,42 +82,88 @@ def _table(result: Recommendations) -> Table:
     return table
 
 
-def _one_answer(answer: Recommendation, goal: Goal) -> Iterator[Text | str]:
+def _one_answer(answer: Recommendation, goal: Goal) -> Iterator[RenderableType]:
     gpus = f"{answer.gpus_per_job} x " if answer.gpus_per_job > 1 else ""
     name = answer.workload + (f" on {gpus}{answer.gpu_model}" if answer.gpu_model else "")
-    if answer.verdict is not Verdict.CHANGE:
-        keep = answer.verdict is Verdict.KEEP_DEFAULT
-        yield Text(f"{name}: {'keep the default' if keep else 'no recommendation'}", "bold")
-        yield f"  {answer.reason}"
-        return
-    gap = " " if len(name) <= _LONGEST_INLINE_NAME else "\n"
-    yield Text(f"{name}:{gap}", "bold").append(f"use {answer.setting}", "green")
+    if answer.verdict is Verdict.CHANGE:
+        gap = " " if len(name) <= _LONGEST_INLINE_NAME else "\n"
+        title = Text(f"{name}:{gap}", "bold").append(f"use {answer.setting}", "green")
+        yield title.append(" (unconfirmed)", "yellow") if answer.is_unconfirmed else title
+        figures = [*_savings(answer, goal), *_costs(answer, goal)]
+        yield from (f"  {label:<13} {text}" for label, text in figures)
+        interval = "; ± is a 95% interval" if answer.energy_saving_low is not None else ""
+        yield _indented(f"Against {wording.against(answer)}{interval}.")
+    else:
+        yield Text(f"{name}: {_TITLES.get(answer.verdict, 'no recommendation')}", "bold")
+        yield _indented(wording.full_reason(answer))
+        yield from (f"  {own.name:<13} {own}" for own in wording.latencies_of(answer, goal))
+    if answer.covers:
+        yield _indented(wording.coverage(answer))
+    if answer.phases:
+        columns = wording.phase_columns(answer)
+        table = new_table(*(header.lower() for header in columns))
+        for row in zip(*columns.values(), strict=True):
+            table.add_row(*row)
+        yield Padding(table, (1, 0, 1, 2), expand=False)
+
+
+def _indented(text: str) -> Padding:
+    return Padding(Text(text), (0, 0, 0, 2), expand=False)
+
+
+def _savings(answer: Recommendation, goal: Goal) -> Iterator[tuple[str, str]]:
+    """The saving that the goal counts, and then the GPUs' or the node's, where that differs."""
     per = f" per {answer.per}" if answer.per else ""
     energies = f"{number(answer.default_energy_j)} -> {number(answer.energy_j)} J{per}"
-    alone = " on the GPU alone" if goal.host_watts else ""
-    yield f"  energy saved  {saving_text(answer):<11}  {energies}{alone}"
-    times = f"{number(answer.default_time_s)} -> {number(answer.time_s)} s{per}"
-    yield f"  slowdown      {_slowdown(answer):<11}  {times}"
+    node = f"{wording.node_saving(answer):<11}  {wording.host_of(answer)}"
+    is_known = answer.node_energy_saving is not None
+    counts_node = goal.counts_host and answer.node_energy_saving == answer.energy_saving
+    if counts_node:
+        yield "energy saved", node
+    elif goal.host_watts:
+        yield "energy saved", f"{saving_text(answer):<11}  host {goal.host_watts:g} W, as given"
+    else:
+        yield "energy saved", f"{saving_text(answer):<11}  {energies}"
+    if counts_node or goal.host_watts:
+        yield "GPU alone", f"{percent(answer.gpu_energy_saving):<11}  {energies}"
+    if is_known and not counts_node:
+        yield "node saved", node
+    if not is_known and answer.break_even_host_w:
+        yield "node saved", f"only if the host draws under {answer.break_even_host_w:,.0f} W"
+
+
+def _costs(answer: Recommendation, goal: Goal) -> Iterator[tuple[str, str]]:
+    latencies = wording.latencies_of(answer, goal)
+    if answer.slowdown is not None and (answer.slowdown or not latencies):
+        per = f" per {answer.per}" if answer.per else ""
+        times = f"{number(answer.default_time_s)} -> {number(answer.time_s)} s{per}"
+        yield "slowdown", f"{_slowdown(answer):<11}  {times}"
+    yield from ((latency.name, str(latency)) for latency in latencies)
+    if answer.requests_per_s:
+        yield "load", f"{number(answer.requests_per_s, coarse=True)} requests/s"
     ran_at = f", ran at {answer.achieved_core_mhz:.0f} MHz" if answer.achieved_core_mhz else ""
-    yield f"  power         {answer.default_power_w:,.0f} -> {answer.power_w:,.0f} W{ran_at}"
-    again = ", measured again in turns with it" if answer.confirmed else ""
-    interval = "; ± is a 95% interval" if answer.energy_saving_low is not None else ""
-    yield f"  Against {default_name(answer.default)}{again}{interval}."
+    yield "power", f"{answer.default_power_w:,.0f} -> {answer.power_w:,.0f} W{ran_at}"
 
 
-def _mean(result: Recommendations) -> Iterator[Text | str]:
+def _mean(result: Recommendations) -> Iterator[RenderableType]:
     counted = [a for a in result.recommendations if a.energy_saving is not None]
     if not counted:
         yield Text("Nothing can be recommended.", "bold")
         return
     defaults = {answer.default for answer in counted}
     default = defaults.pop() if len(defaults) == 1 else None
+    is_served = not result.mean_slowdown and any(answer.latencies_s for answer in counted)
+    cost = "" if is_served else f" for {percent(result.mean_slowdown)} slowdown"
     yield Text(
-        f"Mean of {len(counted)}: {result.mean_energy_saving:.1%} of energy saved for "
-        f"{result.mean_slowdown:.1%} slowdown, against "
-        f"{default_name(default)}.",
+        f"Mean of {len(counted)}: {result.mean_energy_saving:.1%} of energy saved{cost}, "
+        f"against {default_name(default)}.",
         "bold",
     )
+    if result.mean_node_energy_saving is not None:
+        yield (
+            f"The GPUs save {percent(result.mean_gpu_energy_saving)}, "
+            f"and the node {percent(result.mean_node_energy_saving)}."
+        )
     if any(answer.energy_saving_low is not None for answer in counted):
         yield Text("± is a 95% interval, in percentage points.", "dim")
 
@@ -118,6 +174,7 @@ _WITHOUT_SETTING = {
     Verdict.KEEP_DEFAULT: "default",
     Verdict.LIMITS_UNMET: "none fits",
     Verdict.NO_DATA: "no data",
+    Verdict.INCONCLUSIVE: "inconclusive",
 }
 
 
@@ -140,11 +197,13 @@ def knob_cell(answer: Recommendation, knob: Knob, *, first: bool) -> str:
 def remarks_on(answers: Sequence[Recommendation]) -> Iterator[str]:
     """Each remark once, with the workloads that it is about."""
     pairs = [(a.workload, str(caution)) for a in answers for caution in a.flags]
+    is_alone = len(answers) == 1  # then the answer itself has said all but its notes
     for answer in answers:
-        pairs += [(answer.workload, note) for note in answer.notes]
-        if len(answers) > 1 and answer.verdict is not Verdict.CHANGE:
-            pairs.append((answer.workload, answer.reason))
-    remarks = each_remark_once(pairs, len(answers))
+        own = list(answer.notes if is_alone else wording.caveats_of(answer))
+        if not is_alone and answer.verdict is not Verdict.CHANGE:
+            own.append(wording.full_reason(answer))
+        pairs += [(answer.workload, remark) for remark in own]
+    remarks = wording.most_urgent_first(pairs, len(answers))
     yield from remarks[:_MOST_REMARKS]
     if len(remarks) > _MOST_REMARKS:
         yield f"{len(remarks) - _MOST_REMARKS} more remarks are in --json."
