@@ -17,6 +17,7 @@ from wattsweep_core.reading import Reading
 
 _POWER_INTERVAL_S = 0.05
 _OPENING_TRIES = 3
+_SHARE_OF_TIME = 0.3  # reads that take longer are queueing for the driver
 _CLOSEST_TICKS_S = 0.4 * USUAL_PERIOD_S  # closer ones would tell power too badly
 
 
@@ -99,8 +100,20 @@ class Follower:
         while not self.has_ended:
             before_s = time.monotonic()
             energy_j = self.energy_j()
-            tracker.observe(before_s, time.monotonic(), energy_j)
-            time.sleep(max(tracker.due_s - time.monotonic(), 0.0))
+            tick = tracker.observe(before_s, time.monotonic(), energy_j)
+            if tick and tracker.reads_are_slow:
+                self._read_between_ticks(tick, tracker)
+            RealClock().sleep(tracker.due_s - time.monotonic())
+
+    def _read_between_ticks(self, tick: Tick, tracker: TickTracker) -> None:
+        """While the tracker rests, one read a period misses no value, and the rhythm times it."""
+        due_s = tick.time_s + 1.4 * tracker.spacing_s
+        while due_s < tracker.due_s:
+            RealClock().sleep(due_s - time.monotonic())
+            before_s = time.monotonic()
+            self.energy_j()
+            cost_s = time.monotonic() - before_s
+            due_s += tracker.spacing_s * math.ceil(cost_s / _SHARE_OF_TIME / tracker.spacing_s)
 
     def _follow_power(self) -> None:
         while not self.has_ended:

@@ -70,7 +70,12 @@ class Rhythm:
         period_s, start_s = np.polyfit(numbers, times_s - times_s[0], 1, w=np.sqrt(weights))
         residuals_s = times_s - times_s[0] - start_s - period_s * numbers
         variance = np.average(residuals_s**2, weights=weights) * len(numbers) / (len(numbers) - 2)
-        margin_s = _JITTERS * math.sqrt(variance + _LEAST_JITTER_S**2)
+        # What the reads' own spread does not explain is the sensor's jitter.
+        jitter = max(variance - np.average(errors_s**2 / 3, weights=weights), 0.0)
+        beyond = (numbers[-1] - np.average(numbers, weights=weights) + 2) ** 2 / np.var(numbers)
+        margin_s = _JITTERS * math.sqrt(
+            jitter + _LEAST_JITTER_S**2 + variance * (1 + beyond) / len(numbers)
+        )
         if margin_s > period_s / 3:
             return None
         self._period_s = float(period_s)
