@@ -16,7 +16,8 @@ from tests.support.standin import StandIn
 pytestmark = pytest.mark.slow
 
 # These serve until they are ended, or need a server. tests/orchestrator runs them.
-SERVING = {"agent", "monitor", "--address", "--attach"}
+SERVING = {"agent", "daemon", "govern", "monitor"}
+SERVING |= {"--address", "--attach", "--nodes", "--prometheus"}
 MEASURING = {"measure", "sweep", "tune", "characterize"}
 
 
