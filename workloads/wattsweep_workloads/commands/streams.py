@@ -36,7 +36,7 @@ class OutputStream:
         *,
         as_terminal: bool = False,
     ) -> None:
-        self._fd, self.job_fd = _open_terminal() if as_terminal else os.pipe()
+        self._fd, self.job_fd = _open_terminal(copy_to_fd) if as_terminal else os.pipe()
         self.pipe = OutputPipe(self._fd, copy_to_fd)  # for the reaper, should we be killed
         self._tails = tails
         self._steps = steps
@@ -88,13 +88,16 @@ class OutputStream:
                 self._copy_to_fd = None
 
 
-def _open_terminal() -> tuple[int, int]:
+def _open_terminal(shown_on_fd: int | None) -> tuple[int, int]:
     try:
         ours, theirs = os.openpty()
     except OSError:  # a container without /dev/pts
         return os.pipe()
     tty.setraw(theirs)  # or every \n would become \r\n
     columns, rows = shutil.get_terminal_size(_FALLBACK_COLUMNS_AND_ROWS)
+    if shown_on_fd is not None and os.isatty(shown_on_fd):
+        shown = os.get_terminal_size(shown_on_fd)
+        columns, rows = shown.columns or columns, shown.lines or rows
     with suppress(OverflowError):  # COLUMNS may hold anything
         termios.tcsetwinsize(theirs, (rows, columns))
     return ours, theirs
