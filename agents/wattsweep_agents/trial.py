@@ -129,7 +129,9 @@ class TrialMonitor:
         points = [defaults.judged(point) for point in points]
         if points[0].per == "step":
             rows = self._workload.pause_rows
-            points += rows.of_trial(self._pauses, points, self.traces(), self.profiles)
+            points += rows.of_trial(
+                self._pauses, points, self.traces(), self.profiles, self.with_host
+            )
         return points
 
     def with_host(self, point: Point, spans_s: Spans) -> Point:
