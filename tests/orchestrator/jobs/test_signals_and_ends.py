@@ -1,12 +1,15 @@
 """Signals reach the job, and however it ends it gets its time, its energy and its exit code."""
 
 import json
+import os
 import signal
+import subprocess
+import time
 
 import pytest
 
 import wattsweep
-from tests.support.cli import run_cli, run_json
+from tests.support.cli import cli_argv, run_cli, run_json
 from tests.support.commands import living, shell
 from tests.support.training_job import TrainingJob
 from tests.support.waiting import wait_until
@@ -111,3 +114,14 @@ def test_plain_tune_says_so_each_time_that_it_starts_a_job_again(gpus, tmp_path)
     done = run_cli(*TUNE, *flags, "--", *job.argv, env=gpus.env, expect=None)
     assert job.starts > 1
     assert done.stderr.count("started again") == job.starts - 1
+
+
+def test_a_slow_reader_gets_all_that_a_tuned_job_printed(gpus, tmp_path):
+    job = shell(f"seq 18000; touch {tmp_path}/ended")  # more than one pipe holds
+    flags = ("--keep-running", "--gpus", 0, "--out", tmp_path / "run")
+    argv, env = cli_argv(*TUNE, *flags, "--", *job), os.environ | gpus.env
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as process:
+        wait_until((tmp_path / "ended").exists, 120)
+        time.sleep(6)
+        assert "\n17999\n18000\n" in process.stdout.read()
+    assert process.returncode == 0

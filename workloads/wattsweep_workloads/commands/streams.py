@@ -18,6 +18,7 @@ from wattsweep_workloads.processes.program import OutputPipe
 _CHUNK_BYTES = 1 << 16
 _CHECK_EVERY_S = 0.1
 _LONGEST_DRAIN_S = 5.0
+_MOST_BYTES_AFTER_END = 1 << 21  # twice the largest pipe; more comes from outside the job
 _FALLBACK_COLUMNS_AND_ROWS = (200, 50)  # progress bars cut their text to the width
 
 
@@ -48,11 +49,15 @@ class OutputStream:
     def drain(self) -> None:
         """Once the job has ended: waits until the rest of its output has been read."""
         self._job_has_ended = True
-        self._thread.join(_LONGEST_DRAIN_S)
+        # A slow reader of ours is waited for, as the job itself would have waited.
+        self._thread.join(_LONGEST_DRAIN_S if self._copy_to_fd is None else None)
 
     def _run(self) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        while data := self._read():
+        left_bytes = _MOST_BYTES_AFTER_END
+        while left_bytes > 0 and (data := self._read()):
+            left_bytes -= len(data) if self._job_has_ended else 0
+            self._follow_terminal_size()
             self._take(decoder.decode(data))
             self._copy(data)
         self._take(decoder.decode(b"", final=True))
@@ -71,6 +76,12 @@ class OutputStream:
                     return b""
             if is_last_look:
                 return b""
+
+    def _follow_terminal_size(self) -> None:
+        if self._copy_to_fd is not None and os.isatty(self._fd):
+            with suppress(termios.error):  # ours is no terminal
+                if all(size := termios.tcgetwinsize(self._copy_to_fd)):
+                    termios.tcsetwinsize(self._fd, size)
 
     def _take(self, text: str) -> None:
         if self._steps:
