@@ -86,7 +86,7 @@ class Proposer:
         """The measured settings, best first, each judged with the help of its neighbours."""
         measured = self._measured(curve.points)
         draws = self._posterior.draws(measured)[:, :, measured.indices]
-        typical_costs = np.median(self._objective(draws), axis=0)
+        typical_costs = np.median(self._objective(draws, measured.indices, curve.points), axis=0)
         chances = np.isfinite(self._costs(draws, measured.indices, curve.points)).mean(axis=0)
         return [
             Contender(
@@ -125,18 +125,25 @@ class Proposer:
                 margins.append((time.margin or 0.0, energy.margin or 0.0))
         return Evidence(indices, np.array(logs).T, np.array(margins).T / Z_95)
 
-    def _objective(self, logs: Floats) -> Floats:
+    def _objective(
+        self, logs: Floats, at: Sequence[int] | slice, points: Sequence[CurvePoint]
+    ) -> Floats:
         """Over the default's, for curves x settings."""
-        host = (self._goal.host_watts or 0.0) / (self._default.power_w or 1.0)
+        default_w, measured_w = self._default.power_w or 1.0, self._default.host_power_w
+        host = self._goal.counted_host_w(measured_w) / default_w
+        hosts: Floats | float = host
+        if self._goal.host_is_measured and measured_w:
+            rise = np.expm1(self._log_ratios("host_power_w", logs, at, points))
+            hosts = host + rise * measured_w / default_w
         time_factor = np.exp(logs[:, 0] * (1 + self._goal.objective.time_exponent))
-        objective: Floats = (np.exp(logs[:, 1]) + host) / (1 + host) * time_factor
+        objective: Floats = (np.exp(logs[:, 1]) + hosts) / (1 + host) * time_factor
         return objective
 
     def _costs(
         self, logs: Floats, at: Sequence[int] | slice, points: Sequence[CurvePoint]
     ) -> Floats:
         """The objective at the settings `at`, made infinite past a limit."""
-        costs = self._objective(logs)
+        costs = self._objective(logs, at, points)
         for limit in self._goal.all_limits:
             if (at_default := self._default.value(limit.quantity)) is not None:
                 ceiling = _log_ratio(limit.ceiling(at_default), at_default) + _ROUNDING
