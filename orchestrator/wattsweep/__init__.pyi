@@ -5,6 +5,7 @@ from wattsweep.api.advise import characterize as characterize
 from wattsweep.api.advise import open_characterization as open_characterization
 from wattsweep.api.agent import NodeReady as NodeReady
 from wattsweep.api.agent import serve_agent as serve_agent
+from wattsweep.api.budget import budget as budget
 from wattsweep.api.compare import compare as compare
 from wattsweep.api.doctor import Diagnosis as Diagnosis
 from wattsweep.api.doctor import doctor as doctor
@@ -66,6 +67,7 @@ from wattsweep.updates import Update as Update
 from wattsweep_agents.diagnosis.finding import Severity as Severity
 from wattsweep_analysis.advice.advisor import Advice as Advice
 from wattsweep_analysis.advice.characterization import Characterization as Characterization
+from wattsweep_analysis.budget import PowerBudget as PowerBudget
 from wattsweep_analysis.comparison import Comparison as Comparison
 from wattsweep_analysis.goal import Objective as Objective
 from wattsweep_analysis.models.evaluation import Evaluation as Evaluation

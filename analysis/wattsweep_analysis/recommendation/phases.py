@@ -109,7 +109,7 @@ def _own_settings(
     most_s = max(time_s, default.time_s * (1 + goal.max_slowdown)) if goal.limits else float("inf")
 
     def cost(time_s: float, energy_j: float) -> float:
-        return float((energy_j + host_w * time_s) * time_s**goal.objective.time_exponent)
+        return goal.objective.cost(energy_j + host_w * time_s, time_s)
 
     own = {}
     for name, parts in grouped((p for p in cycle.parts if p.kind.is_marked), _label).items():

@@ -135,6 +135,8 @@ class Proposer:
         if self._goal.host_is_measured and measured_w:
             rise = np.expm1(self._log_ratios("host_power_w", logs, at, points))
             hosts = host + rise * measured_w / default_w
+        if not self._goal.objective.energy_exponent:
+            return np.exp(logs[:, 0])
         time_factor = np.exp(logs[:, 0] * (1 + self._goal.objective.time_exponent))
         objective: Floats = (np.exp(logs[:, 1]) + hosts) / (1 + host) * time_factor
         return objective

@@ -17,7 +17,11 @@ from wattsweep_agents.meter.presets import PRESETS, MeterConfig
 from wattsweep_analysis.goal import Goal, Limit, Objective, parse_host_watts
 from wattsweep_core.errors import InputError
 from wattsweep_core.latency import LatencyTarget
-from wattsweep_core.quantities import parse_duration_s, parse_fraction, parse_power_w
+from wattsweep_core.quantities import (
+    parse_duration_s,
+    parse_fraction,
+    parse_gpu_power_w,
+)
 from wattsweep_core.setting import Knob
 from wattsweep_core.suggestions import suggest
 
@@ -109,7 +113,8 @@ class Plan:
     objective: str | None = GOAL.option(
         parse.one_of(*Objective),
         "NAME",
-        "What to minimise: energy (the default), edp (energy x time) or ed2p (energy x time²).",
+        "What to minimise: energy (the default), edp (energy x time), ed2p (energy x time²), "
+        "or time, for the fastest setting under --max-power.",
     )
     max_slowdown: float | None = GOAL.option(
         parse_fraction,
@@ -117,7 +122,7 @@ class Plan:
         "Rule out settings that are slower than the default by more than this.",
     )
     max_power: float | None = GOAL.option(
-        parse_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
+        parse_gpu_power_w, "WATTS", "Rule out settings at which a GPU's mean power is above this."
     )
     host_watts: float | str | None = GOAL.option(
         parse_host_watts,
