@@ -213,7 +213,7 @@ def export(as_json: bool, out: Path | None, **options: Any) -> None:
 
 @commands.add(
     "import",
-    argument("path", "FILE", "The file of measurements to read."),
+    argument("path", "FILE", "The file of measurements to read, or a folder of such files."),
     flag("--out RUN", "The new folder for the run.", Path, REQUIRED),
     flag(
         "--column NAME=HEADER",
@@ -222,12 +222,18 @@ def export(as_json: bool, out: Path | None, **options: Any) -> None:
         list[str],
     ),
     flag("--repeats", "Take rows of one workload and setting as repeats, however they differ."),
+    flag("--ignore HEADER", "Leave out this column. Repeatable.", list[str]),
+    flag("--period TIME", "The time between the readings of a log that has no timestamps."),
+    flag(
+        "--names PATTERN",
+        "Say what the names of a folder's files hold, as in '{workload}_{core_mhz}.csv'.",
+    ),
 )
 def import_table(as_json: bool, **options: Any) -> None:
     """Store measurements from another tool as a run.
 
-    It reads CSV, TSV, Parquet, JSON, nvidia-smi logs, ncu and nvprof exports, and Kernel Tuner
-    caches.
+    It reads CSV, TSV, Excel, Parquet and JSON, gzipped or not; the logs of nvidia-smi, dcgmi,
+    CodeCarbon and Zeus; ncu and nvprof exports; and Kernel Tuner caches.
     """
     result = wattsweep.import_table(**options)
     warn(*result.notes)
