@@ -67,8 +67,12 @@ class StepMeter:
     def measure(self) -> TrialMeasurement:
         has_changed = False
         try:
+            is_first = self._timeline.count < _START_UP_STEPS
             self._warm_up()
             outcome = self._measure_steps()
+            if is_first and _may_be_warming_up(outcome, self._config):
+                self._start_s = self._timeline.intervals[-1].end_s
+                outcome = self._measure_steps()
             if self._watch is not None:
                 has_changed = self._keep_watching(self._watch)
                 outcome = self._await_decision(StopReason.TIME_LIMIT) or outcome
@@ -277,6 +281,13 @@ class StepMeter:
                 f"The job reported no step for {_LONGEST_SILENCE_S:.0f} s.",
                 "Check that it is not hung, and mark long pauses with wattsweep.phase().",
             )
+
+
+def _may_be_warming_up(outcome: TrialMeasurement, config: MeterConfig) -> bool:
+    """Caches, allocators and data loaders make a job's early steps slow or uneven."""
+    return bool(config.steps_if_noisy) and (
+        outcome.drifting or outcome.stop_reason is not StopReason.PRECISE
+    )
 
 
 def _around_marks(interval: Interval) -> Sequence[tuple[float, float]]:

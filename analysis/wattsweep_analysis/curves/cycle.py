@@ -22,6 +22,8 @@ from wattsweep_core.setting import Setting
 Rows = Sequence[Point]  # of one trial
 Ratios = dict[Setting, Estimate]
 
+_BETWEEN_TRIALS = 0.003  # by how much steps differ beyond what a trial's interval shows
+
 
 class Part(NamedTuple):
     """One kind of pause, as its share of a step."""
@@ -84,6 +86,27 @@ class Cycle:
             steps_seen, last_step = max(steps_seen - unwatched, 1.0), last_step - unwatched
         kinds = kinds_of(self._pauses, steps, default)
         return [Part(kind, kind.frequency(steps_seen, last_step)) for kind in kinds]
+
+    def without_drift(self, amount: Estimate, row: Point) -> Estimate:
+        """A trial's time or energy, as it would have been in the middle of the search."""
+        middle, growth = self._drift
+        return Estimate(amount.value * math.exp(growth * (middle - _middle(row))), amount.margin)
+
+    @cached_property
+    def _drift(self) -> tuple[float, float]:
+        """A step, and the growth of log time for each step: from repeats of one setting alone."""
+        rows = [rows[0] for rows in self._steps if rows[0].phase is not Phase.HOLD]
+        spread = covariation = 0.0
+        for own in grouped(rows, lambda row: row.setting).values():
+            weights = [1 / (_error(row) ** 2 + _BETWEEN_TRIALS**2) for row in own]
+            centre = fmean(map(_middle, own), weights)
+            for row, weight in zip(own, weights, strict=True):
+                spread += weight * (_middle(row) - centre) ** 2
+                covariation += weight * (_middle(row) - centre) * math.log(row.time_s or 1.0)
+        if spread < 1 or abs(covariation) <= math.sqrt(spread):
+            return 0.0, 0.0
+        # It is shrunk by its own variance, so that noise seldom passes for drift.
+        return fmean(map(_middle, rows)), covariation / spread - 1 / covariation
 
     def whole_time(self, default_s: float, ratios: Ratios) -> tuple[float, Ratios]:
         """From a step's time at the default and its ratios, those of the cycle."""
@@ -160,6 +183,17 @@ def _progress(trials: Sequence[Rows]) -> tuple[bool, bool]:
 
 def _end(row: Point) -> float:
     return (row.first_step or 0.0) + (row.iterations or 0.0)
+
+
+def _middle(row: Point) -> float:
+    return (row.first_step or 0.0) + (row.iterations or 0.0) / 2
+
+
+def _error(row: Point) -> float:
+    """The standard error of its log time."""
+    return (
+        ((row.time_s_high or 0.0) / row.time_s - 1) / Z_95 if row.time_s_high and row.time_s else 0
+    )
 
 
 def _power_w(rows: Rows) -> float | None:

@@ -5,24 +5,27 @@ from dataclasses import replace
 from statistics import fmean
 
 from wattsweep_analysis.curves import Curve, CurvePoint, Trial
+from wattsweep_analysis.curves.estimate import Z_95
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation.choice import Decision, Option, choose, ranked_options
 from wattsweep_analysis.recommendation.result import Recommendation, Verdict
 from wattsweep_core.point import Phase
 from wattsweep_core.quantities import rough_duration
 
-# The upper end of a slowdown's interval may pass the limit by this much.
+# A setting must be 95% sure to pass the slowdown limit by no more than this.
 SLOWDOWN_TOLERANCE = 0.01
 # "Keep the default" must rule out a saving of this size.
 SAVING_WORTH_KNOWING = 0.03
+ONE_SIDED = 1.645 / Z_95  # of a margin
 USUAL_TRIALS = 14  # of a whole search
 _MOST_TIMES_THE_BUDGET = 30
 
 
 def is_sure(point: CurvePoint, goal: Goal) -> bool:
     """Whether its true slowdown is unlikely to be much over the limit."""
-    high = point.time_ratio.high
-    return high is None or goal.allows_slowdown(high - 1 - SLOWDOWN_TOLERANCE)
+    time = point.time_ratio
+    high = time.value * (1 + ONE_SIDED * (time.margin or 0.0))
+    return not time.margin or goal.allows_slowdown(high - 1 - SLOWDOWN_TOLERANCE)
 
 
 def choose_surely(curve: Curve, goal: Goal) -> Decision:
@@ -42,7 +45,7 @@ def open_question(curve: Curve, goal: Goal) -> tuple[Option, float] | None:
             continue
         if not is_sure(option.point, goal):
             room = (goal.max_slowdown or 0.0) + SLOWDOWN_TOLERANCE - (time.value - 1)
-            return option, time.value * (time.margin or 0.0) / room
+            return option, ONE_SIDED * time.value * (time.margin or 0.0) / room
         return option, (cost.margin or 0.0) / max(-cost.log, SAVING_WORTH_KNOWING / 2)
     return None
 

@@ -104,7 +104,7 @@ def _own_settings(
     """For each marked phase, the best setting that it was seen at, if the cycle keeps its limit."""
     if not point.energy_j or goal.max_power_w is not None:
         return {}
-    host_w = goal.counted_host_w(None)
+    host_w = goal.counted_host_w(point.host_power_w)
     time_s, energy_j = point.time_s, point.energy_j
     most_s = max(time_s, default.time_s * (1 + goal.max_slowdown)) if goal.limits else float("inf")
 

@@ -3,21 +3,27 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 from wattsweep_analysis.curves import Curve, CurvePoint, Trial, curve_of
 from wattsweep_analysis.goal import Goal, Limit
-from wattsweep_analysis.recommendation.certainty import SLOWDOWN_TOLERANCE, is_sure, open_question
+from wattsweep_analysis.recommendation.certainty import (
+    ONE_SIDED,
+    SLOWDOWN_TOLERANCE,
+    is_sure,
+    open_question,
+)
 from wattsweep_analysis.recommendation.choice import Option, choose, ranked_options
 from wattsweep_analysis.search.proposer import Contender
 from wattsweep_core.phases import Watch
 from wattsweep_core.setting import Setting
 
-PAIRS, _MOST_PAIRS = 3, 8
+PAIRS, _MOST_PAIRS = 3, 10
 # How likely each finalist must be to keep the limits: the last has nobody to fall back on.
 _LEAST_CHANCES = (0.35, 0.65, 0.95)
-_LEAST_CHANCES_OF_STEPS = (0.5, 0.6, 0.7, 0.95)  # a job's trials are short, but noisier
-WORTH_A_FINALIST = 0.008  # of the cost of an answer that is already there
+_LEAST_CHANCES_OF_STEPS = (0.5, 0.55, 0.6, 0.75, 0.95)  # a job's trials are short, but noisier
+_WORTH_A_FINALIST = 0.008  # of the cost of an answer that is already there
 _MOST_WAITS = 5
 _DOUBT_WORTH_A_WAIT = 0.005  # what pauses add to the margin of the slowdown
 _LONGEST_WAIT_S = 600.0  # or as long as the search has taken so far
@@ -79,7 +85,7 @@ class Confirmation:
             if untested and contender.chance_within_limits >= _LEAST_CHANCES[0]:
                 hopeful.append(contender)
         if to_beat is not None:
-            bar = next(c.cost for c in contenders if c.setting == to_beat) * (1 - WORTH_A_FINALIST)
+            bar = next(c.cost for c in contenders if c.setting == to_beat) * (1 - _WORTH_A_FINALIST)
             hopeful = [c for c in hopeful if c.cost < bar and c.chance_within_limits >= 0.5]
         if not hopeful and not self.finalists and (option := choose(curve, self._goal).option):
             # However doubtful, it is what `recommend` would name, so it must be put to the test.
@@ -89,17 +95,22 @@ class Confirmation:
         for limit in self._goal.all_limits:
             if not limit.relative:  # the default warms up as the others do
                 hopeful = _under_ceiling_now(limit, hopeful, trials) or hopeful
-        likely = [c for c in hopeful if c.chance_within_limits >= least_chance] or hopeful
-        self.finalists.append(likely[0].setting)
+        likely = (c for c in hopeful if c.chance_within_limits >= least_chance)
+        safest = max(hopeful, key=lambda contender: contender.chance_within_limits)
+        self.finalists.append(next(likely, safest).setting)
         self._begun += 1
         self.turns = self._pair() * PAIRS
         return True
 
     def took_turn(self, trials: Sequence[Trial]) -> None:
-        """A finalist that fails twice is not worth its other turns."""
+        """A finalist that fails twice, or is plainly too slow, is not worth its other turns."""
         self.turns.pop(0)
         if sum(not trial.usable for trial in self._own(trials)) > 1:
             self.turns.clear()
+        elif trials and trials[-1].cycle and len(self.turns) % 2 == 0:
+            option = (curve := _fresh_curve(trials)) and self._last_option(curve)
+            if option and not self._goal.allows_slowdown((option.point.time_ratio.low or 1) - 1):
+                self.turns.clear()
 
     def fit_into(self, trials_left: float) -> None:
         """A pair that has begun is finished: half of one compares with nothing."""
@@ -130,13 +141,13 @@ class Confirmation:
 
     def caution(self, trials: Sequence[Trial]) -> float:
         """How far under the slowdown limit a setting must be, for all its turns to prove it."""
-        curve = _fresh_curve(trials)
-        if curve is None or (option := self._last_option(curve)) is None:
-            return 0.0
-        margin, of_pauses = option.point.time_ratio.margin or 0.0, _doubts(curve, option.point)
-        of_steps = max(margin**2 - math.hypot(*of_pauses) ** 2, 0.0) * option.point.trials
-        least = math.hypot(math.sqrt(of_steps / _MOST_PAIRS), *of_pauses)
-        return max(least * option.point.time_ratio.value - SLOWDOWN_TOLERANCE, 0.0)
+        margins = [t.time_s.margin or 0.0 for t in trials if t.time_s and t.cycle]
+        least = median(margins or [0.0]) * math.sqrt(2 / _MOST_PAIRS)
+        if (curve := _fresh_curve(trials)) and (option := self._last_option(curve)):
+            point, of_pauses = option.point, math.hypot(*_doubts(curve, option.point))
+            of_steps = max((point.time_ratio.margin or 0.0) ** 2 - of_pauses**2, 0.0)
+            least = math.hypot(math.sqrt(of_steps * point.trials / _MOST_PAIRS), of_pauses)
+        return max(ONE_SIDED * least - SLOWDOWN_TOLERANCE, 0.0)
 
     def winner(self, trials: Sequence[Trial]) -> Setting | None:
         """The best finalist that has kept the limits."""

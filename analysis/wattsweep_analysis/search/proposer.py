@@ -83,18 +83,20 @@ class Proposer:
         return Proposal(self._space.settings[stride], float(gains[index]))
 
     def contenders(self, curve: Curve) -> list[Contender]:
-        """The measured settings, best first, each judged with the help of its neighbours."""
+        """The measured settings, best first, each judged with the help of its neighbours.
+
+        Under a limit, a job's best setting often lies between two of them, so there all take part.
+        """
         measured = self._measured(curve.points)
-        draws = self._posterior.draws(measured)[:, :, measured.indices]
-        typical_costs = np.median(self._objective(draws, measured.indices, curve.points), axis=0)
-        chances = np.isfinite(self._costs(draws, measured.indices, curve.points)).mean(axis=0)
+        at = measured.indices
+        if curve.cycle is not None and self._goal.max_slowdown is not None:
+            at = np.flatnonzero(np.isin(self._space.mem, self._space.mem[list(at)])).tolist()
+        draws = self._posterior.draws(measured)[:, :, at]
+        typical_costs = np.median(self._objective(draws, at, curve.points), axis=0)
+        chances = np.isfinite(self._costs(draws, at, curve.points)).mean(axis=0)
         return [
-            Contender(
-                self._space.settings[measured.indices[place]],
-                float(chances[place]),
-                float(typical_costs[place]),
-            )
-            for place in np.argsort(typical_costs)
+            Contender(self._space.settings[at[place]], float(chances[place]), float(cost))
+            for place, cost in sorted(enumerate(typical_costs), key=lambda item: item[1])
         ]
 
     def _blend(self, prior: Floats, prediction: Prediction) -> Setting | None:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from wattsweep_analysis.curves import Curve, Trial, curve_of, trials_of
 from wattsweep_analysis.curves.trials import rows_by_trial
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.search.confirmation import PAIRS, WORTH_A_FINALIST, Confirmation, Turn
+from wattsweep_analysis.search.confirmation import PAIRS, Confirmation, Turn
 from wattsweep_analysis.search.proposer import Prior, Proposer
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
@@ -20,6 +20,7 @@ _MOST_FAILURES_IN_A_ROW = 3
 _LEAST_POINTS = 6  # fewer could all agree with the physics by chance
 _USUAL_POINTS = 8
 _TRIALS_TO_AFFORD_A_PAIR = 4
+_TRIALS_BETWEEN_DEFAULTS = 4
 
 
 class SearchEnd(StrEnum):
@@ -181,6 +182,8 @@ class Tuning:
         if curve is None or curve.default is None or curve.default.power_w is None:
             self.stop_reason = SearchEnd.NO_DEFAULT
             return None
+        if curve.cycle is not None and self._default_is_due():
+            return Turn(self._default)
         proposer = self._proposer_for(curve)
         proposer.caution = confirmation.caution(trials)
         # After a winner has broken a limit, any points left go to finding a better second.
@@ -193,6 +196,11 @@ class Tuning:
             return None
         begun = confirmation.begin(proposer.contenders(curve), curve, trials, winner)
         return confirmation.turns[0] if begun else None
+
+    def _default_is_due(self) -> bool:
+        """A job's steps may drift, which only a repeat can tell from what a setting does."""
+        recent = self._told[-_TRIALS_BETWEEN_DEFAULTS:]
+        return not self._hurried and not any(request.is_default for request in recent)
 
     def _was_disturbed(self) -> bool:
         """Another process spoils a trial through no fault of its setting: try that once more."""
@@ -213,7 +221,7 @@ class Tuning:
         if worked.isdisjoint(tried[-_MOST_FAILURES_IN_A_ROW:]):
             return SearchEnd.FAILURES
         proposal = self._proposer_for(curve).propose(curve, tried)
-        if proposal is None or proposal.expected_gain < self._worthwhile_gain(len(tried), curve):
+        if proposal is None or proposal.expected_gain < self._worthwhile_gain(len(tried)):
             return SearchEnd.CONVERGED
         return proposal.setting
 
@@ -227,12 +235,10 @@ class Tuning:
             )
         return self._proposer
 
-    def _worthwhile_gain(self, tried: int, curve: Curve) -> float:
+    def _worthwhile_gain(self, tried: int) -> float:
         """Each further setting must promise more. Whoever names a budget is willing to spend it."""
         if tried < _LEAST_POINTS:
             return 0.0
-        if curve.cycle and self._confirmation.finalists and tried < 2 * _USUAL_POINTS:
-            return WORTH_A_FINALIST / 2
         if self._max_points is None:
             return 0.001 if tried < _USUAL_POINTS else 0.02
         return 1e-4 * 1.5 ** (tried - _USUAL_POINTS)

@@ -121,7 +121,7 @@ def _tune(
         return coordinating(resolved, schedule, recorder, engine="inline", once_only=keep_running)
 
     with ExitStack() as stack:
-        resolved, coordinator = _start_tuning(
+        _, coordinator = _start_tuning(
             plan, job, recorder, lambda one: stack.enter_context(coordinate(one))
         )
         if isinstance(job, ServerSpec):
