@@ -12,6 +12,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
+from itertools import permutations
 from pathlib import Path
 from statistics import mean
 
@@ -117,7 +118,8 @@ def under_slurm() -> None:
         with Watch(scrapers, [node.gpus for node in slurm.nodes]) as watch:
             idle = slurm.submit("sleep 50", "--gres=gpu:1", "--nodelist=n1", user="bob")
             job("--gres=gpu:1", "--nodes=2", launcher="srun", seconds=55, intensity=0.8)
-            shared = [job("--gres=shard:1", "--nodelist=n2", seconds=s) for s in (25, 45)]
+            for seconds in (25, 45):
+                job("--gres=shard:1", "--nodelist=n2", seconds=seconds)
             job("--gres=gpu:2", user="bob", seconds=35, idle_before=6, intensity=0.5)
             job("--gres=gpu:1", "--array=1-4", seconds=22, intensity=0.7)
             job("--gres=gpu:1", user="bob", seconds=3, steps=6, gap=2)
@@ -126,9 +128,15 @@ def under_slurm() -> None:
         output = "".join(file.read_text() for file in slurm.home.glob("*.out"))
         jobs = {int(pid): job for job, pid in re.findall(r"pid (\d+) (\d+)", output)}
         true_j: Counter[str] = Counter()
-        for record in (record for node in slurm.nodes for record in node.gpus.jobs()):
-            if jobs[record.pid] not in shared:
+        shared = set()  # Slurm 22.05 may also give away a GPU of which a shard is still held
+        for records in (node.gpus.jobs() for node in slurm.nodes):
+            for record in records:
                 true_j[jobs[record.pid]] += record.energy_j
+            for a, b in permutations(records, 2):
+                if a.gpu == b.gpu and a.start_s < b.end_s and b.start_s < a.end_s:
+                    shared.add(jobs[a.pid])
+        for job_id in shared:
+            del true_j[job_id]
         report("Slurm, 2 nodes of 4 GPUs", watch, true_j, idle)
 
 

@@ -1,5 +1,6 @@
 """The fleet overview: what all GPUs draw, and which need attention."""
 
+from grafana_foundation_sdk.builders import timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from dashboards.generator.frame import gpu_variables, new_board
@@ -33,8 +34,15 @@ def board() -> Dashboard:
         graph_by_gpu(
             "Clocks that wattsweep has set", "hertz", GPUS.each("requested_core_clock_hertz")
         ).no_value("None is set"),
+        _beside_the_gpus("Power of CPUs and memory", "host"),
+        _beside_the_gpus("Power of whole nodes, with their GPUs", "node"),
     ]
     return new_board("fleet", "fleet", gpu_variables(), panels).time("now-6h", "now").refresh("1m")
+
+
+def _beside_the_gpus(title: str, part: str) -> timeseries.Panel:
+    expr = f'max by (node, scope, source) (wattsweep_{part}_power_watts{{node=~"$node"}})'
+    return graph(title, "watt", {"{{node}} {{scope}} ({{source}})": expr}).no_value("No sensor")
 
 
 def _top_ten(expr: str) -> str:

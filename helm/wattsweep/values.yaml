@@ -29,6 +29,8 @@ monitor:
   simulate: ""
   # Also serve each pod's energy. It then runs as root with no capability, to ask the kubelet.
   owners: false
+  # Also serve the host's power. It then runs as that root too, and mounts /sys read-only.
+  hostPower: false
   # Replaces the rule that picks nodes by the labels of NVIDIA's GPU Operator or of NFD.
   nodeSelector: {}
   # GPU nodes often have this taint.

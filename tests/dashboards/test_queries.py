@@ -16,6 +16,7 @@ from tests.dashboards.prometheus import BOARDS, running, started_prometheus
 from tests.support.cli import cli_argv
 from tests.support.scraping import free_address
 from tests.support.standin import StandIn
+from tests.support.sysfs import StandInSysfs
 from tests.support.waiting import wait_until
 from wattsweep.api.monitor import monitor
 from wattsweep.api.top import top
@@ -25,7 +26,11 @@ pytestmark = pytest.mark.slow
 SWEEP = "--simulate h100x2 --realtime --engine inline --preset quick -w gemm"
 GRID = "--core 600:max:40 --mem all --power 300,400,500"
 # A run's page does not have these.
-ONLY_FROM_A_MONITOR = ("wattsweep_node_gpus", "wattsweep_gpu_memory_temperature_celsius")
+ONLY_FROM_A_MONITOR = (
+    "wattsweep_node_",
+    "wattsweep_host_",
+    "wattsweep_gpu_memory_temperature_celsius",
+)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +40,9 @@ def prometheus(tmp_path_factory):
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("WATTSWEEP_STATE_DIR", str(tmp_path_factory.mktemp("state")))
         stack.enter_context(StandIn(folder / "nvml", mig=True, idle_w=52).activate())
+        host = StandInSysfs(folder / "sys").with_rapl().with_node_meter(lambda *_: 100)
+        stack.enter_context(host.running())
+        patch.setenv("WATTSWEEP_SYSFS", str(host.folder))
         monitors = [
             stack.enter_context(monitor(listen="0", owners="process")).url.split("/")[2]
             for _ in range(2)

@@ -18,7 +18,8 @@ from wattsweep_core.reading import Reading
 from wattsweep_core.threads import in_daemon_thread
 
 PERIOD_S = 1.0
-_WAIT_S = 3.0  # for the boards, and then for the scheduler
+_WAIT_S = 3.0  # for the scheduler, and then for the boards
+_FIRST_WAIT_S = 15.0  # there is no earlier answer to go on with
 
 
 class _Sensed(NamedTuple):
@@ -60,6 +61,7 @@ class Accountant:
         self._finder, self._on_problem = finder, on_problem
         self._given = Allocations(problem="The scheduler has not answered yet.")
         self._question: Future[Allocations] | None = None
+        self._process_ids: Set[int] = frozenset()
         self._looked_s = time.monotonic()
 
     @property
@@ -70,11 +72,14 @@ class Accountant:
     @contextmanager
     def running(self) -> Iterator[None]:
         def keep_looking() -> None:
-            while not stop.wait(PERIOD_S):
-                self.look()
+            spent_s = 0.0
+            while not stop.wait(max(PERIOD_S - spent_s, PERIOD_S / 4)):
+                start_s = time.monotonic()
+                self.look(_WAIT_S)
+                spent_s = time.monotonic() - start_s
 
         stop = threading.Event()
-        self.look()
+        self.look(_FIRST_WAIT_S)
         thread = threading.Thread(target=keep_looking, name="accounts", daemon=True)
         thread.start()
         try:
@@ -83,24 +88,27 @@ class Accountant:
             stop.set()
             thread.join(2 * _WAIT_S)
 
-    def look(self) -> None:
+    def look(self, wait_s: float) -> None:
+        # First, so that a job that ends in between pays for a moment of idling. In the other
+        # order, its last work would be charged to nobody.
+        self._ask_scheduler(self._process_ids, wait_s)
         queries = {query: uuid for uuid, board in self._sensors.items() if (query := board.ask())}
         sensed = {}
-        for query in wait(queries, _WAIT_S).done:
+        for query in wait(queries, wait_s).done:
             with suppress(GpuLostError):
                 sensed[queries[query]] = query.result()
-        self._ask_scheduler({pid for each in sensed.values() for pid in each.processes.listed})
+        self._process_ids = {pid for each in sensed.values() for pid in each.processes.listed}
         for uuid, (time_s, counter_j, reading, processes) in sensed.items():
             if counter_j is not None or reading != Reading():
                 use = self._finder.use_of(uuid, reading, processes, self._given)
                 self.boards[uuid].add(Look(time_s, counter_j, reading, use))
         self._looked_s = time.monotonic()
 
-    def _ask_scheduler(self, process_ids: Set[int]) -> None:
+    def _ask_scheduler(self, process_ids: Set[int], wait_s: float) -> None:
         """Its last answer holds while a slow one is awaited."""
         if self._question is None and self._finder.may_have_changed(process_ids):
             self._question = in_daemon_thread(lambda: self._finder.allocations(process_ids))
-            wait([self._question], _WAIT_S)
+            wait([self._question], wait_s)
         if self._question and self._question.done():
             known, self._given, self._question = self._given, self._question.result(), None
             if self._on_problem and self._given.problem not in ("", known.problem):

@@ -30,7 +30,7 @@ def held_gres(text: str) -> Iterator[tuple[int | None, float]]:
 def gres_devices(
     gres_conf: Path, node: str, node_record: str, layouts: Sequence[Layout]
 ) -> list[Device | None]:
-    """What each of Slurm's indices stands for. Empty if that cannot be told.
+    """What each of Slurm's indices stands for: None for a GPU not seen here. Empty if unknown.
 
     Slurm sorts the files that gres.conf lists by their number. What it detects itself, or is given
     links for, it puts in the driver's order, with a MIG board's slices in the board's place.
@@ -41,7 +41,7 @@ def gres_devices(
     minors, by_file = _listed_files(gres_conf, node)
     if by_file and len(minors) == count:
         by_minor = {layout.minor_number: Device(layout.uuid) for layout in layouts}
-        return [by_minor.get(minor) for minor in sorted(minors)]
+        return [] if None in by_minor else [by_minor.get(minor) for minor in sorted(minors)]
     devices: list[Device | None] = []
     for layout in layouts:
         if not minors or layout.minor_number in minors:

@@ -100,15 +100,14 @@ class Slurm:
                 found.problem = f"Slurm's record of job {job} does not tell which GPUs it has."
                 continue
             for index, count in held_gres(text):
-                device = devices[index] if index is not None and index < len(devices) else None
-                if device:
-                    is_part = device.is_slice or "shard:" in text or "mps:" in text
-                    found.add(device.board_uuid, self._jobs[job], device.size * count, is_part)
-                else:
+                if index is None or index >= len(devices):
                     found.problem = (
                         f"Slurm's job {job} has a GPU that matches none seen here. Run outside "
                         "any job, and check that gres.conf names each GPU's file."
                     )
+                elif device := devices[index]:
+                    is_part = device.is_slice or "shard:" in text or "mps:" in text
+                    found.add(device.board_uuid, self._jobs[job], device.size * count, is_part)
         return found
 
     def _find_node(self) -> str:

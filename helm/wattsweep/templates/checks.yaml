@@ -13,8 +13,8 @@
 {{- if and .Values.cluster.enabled .Values.cluster.kuberay (not $hasGpus) }}
 {{- fail "KubeRay would add a probe that agents without GPUs cannot answer. Set cluster.kuberay=false, or raise agents.gpusPerNode." }}
 {{- end }}
-{{- if and .Values.monitor.owners .Values.monitor.simulate }}
-{{- fail "Simulated GPUs have no owners. Set monitor.owners=false, or clear monitor.simulate." }}
+{{- if and (or .Values.monitor.owners .Values.monitor.hostPower) .Values.monitor.simulate }}
+{{- fail "Simulated GPUs have no owners and no host. Set monitor.owners=false and monitor.hostPower=false, or clear monitor.simulate." }}
 {{- end }}
 {{- with .Values.govern }}
 {{- if and .enabled (not (and .slo (.server | default dict).image)) }}

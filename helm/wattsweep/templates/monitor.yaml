@@ -41,6 +41,10 @@ spec:
             # It sees the GPUs without taking one from the scheduler, and gets NVML but not CUDA.
             - {name: NVIDIA_VISIBLE_DEVICES, value: {{ empty $monitor.simulate | ternary "all" "void" }}}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- if $monitor.hostPower }}
+            # Container runtimes mask the counters in the container's own /sys.
+            - {name: WATTSWEEP_SYSFS, value: /host/sys}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 9410}
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, failureThreshold: 60}
@@ -48,14 +52,20 @@ spec:
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $monitor.resources }}
-          {{- include "wattsweep.unprivileged" (empty $monitor.owners | ternary 10001 0) | nindent 10 }}
+          {{- include "wattsweep.unprivileged" (empty (or $monitor.owners $monitor.hostPower) | ternary 10001 0) | nindent 10 }}
       {{- if not $monitor.simulate }}
           volumeMounts:
             - {name: journal, mountPath: /var/lib/wattsweep, readOnly: true}
             {{- if $monitor.owners }}
             {{- include "wattsweep.kubeletMount" . | nindent 12 }}
             {{- end }}
+            {{- if $monitor.hostPower }}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $monitor.hostPower }}
+        - {name: sys, hostPath: {path: /sys, type: Directory}}
+        {{- end }}
         {{- include "wattsweep.journalVolume" . | nindent 8 }}
         {{- if $monitor.owners }}
         {{- include "wattsweep.kubeletVolume" . | nindent 8 }}

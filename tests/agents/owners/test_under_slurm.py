@@ -49,7 +49,8 @@ def test_a_cluster_by_job_with_one_that_spans_nodes_and_one_that_runs_nothing(sl
         return row and row["power_w"] > 2000 and not row["idle_gpus"] and rows[idle]["energy_j"]
 
     rows = rows_when(slurm.login, "--by job --nodes n[1-2]", is_settled)
-    assert list(rows) == [wide, *sorted([idle, "(unallocated)"], key=list(rows).index)]
+    assert set(rows) == {wide, idle, "(unallocated)"}
+    assert next(iter(rows)) == wide
     assert (rows[wide]["users"], rows[wide]["nodes"]) == (["alice"], ["n1", "n2"])
     assert set(rows[wide]["gpu_uuids"]) == {u for node in slurm.nodes for u in busy_uuids(node)}
     assert (rows[idle]["gpus"], rows[idle]["idle_gpus"], rows[idle]["users"]) == (1, 1, ["bob"])
@@ -63,7 +64,9 @@ def test_shards_divide_a_board_and_the_tasks_of_an_array_are_told_apart(slurm):
     flags = ("--nodelist=n2", "--gres=shard:1")
     slurm.submit("sleep 600", *flags, "--array=1-2")
     slurm.submit("sleep 600", "--nodelist=n2", "--gres=shard:2", user="bob")
-    rows = rows_when(slurm.nodes[1], "--interval 0.1s", lambda rows: len(rows) == 4)
+    rows = rows_when(
+        slurm.nodes[1], "--interval 0.1s", lambda rows: len(rows) == 4 and "(unallocated)" in rows
+    )
     del rows["(unallocated)"]
     assert sorted((row["users"], row["gpus"]) for row in rows.values()) == [
         *((["alice"], 0.25), (["alice"], 0.25), (["bob"], 0.5))

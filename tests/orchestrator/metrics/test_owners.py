@@ -76,8 +76,11 @@ def test_each_way_to_name_a_device_and_to_share_a_board(gpus, kubelet):
     with watching(kubelet) as page:
         wait_until(lambda: Scrape(page.url).value("node_owners_known"))
         assert shares(page.url) == {
-            (0, "gke"): 1, (1, "one"): 0.25, (1, "three"): 0.75,
-            (2, "small"): 0.2, (2, "large"): 0.8,
+            (0, "gke"): 1,
+            (1, "one"): 0.25,
+            (1, "three"): 0.75,
+            (2, "small"): 0.2,
+            (2, "large"): 0.8,
         }
         assert sum(Scrape(page.url).values("gpu_owner_power_watts")) == pytest.approx(3 * 70)
 
@@ -179,9 +182,7 @@ def test_updates_come_until_the_caller_has_enough(gpus, kubelet):
         kubelet.add("team/late", gpus.uuids[0])
         return any(row.name == "pod team/late" and row.energy_j for row in usage.rows)
 
-    usage = top(
-        kubelet_socket=kubelet.socket, interval=0.05, on_update=lambda u: bool(on_update(u))
-    )
+    usage = top(kubelet_socket=kubelet.socket, interval=0.05, on_update=on_update)
     assert sorted(row.gpus for row in usage.rows) == [1, 2]
 
 

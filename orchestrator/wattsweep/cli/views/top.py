@@ -29,13 +29,17 @@ def live_usage() -> Iterator[Callable[[Usage], None]]:
     live = Live(console=terminal, screen=True, auto_refresh=False)
 
     def show(usage: Usage) -> None:
-        room = max(terminal.height - _OTHER_LINES - 2 * len(usage.problems), 1)
+        note_lines = sum(len(problem) // terminal.width + 1 for problem in usage.problems)
+        room = max(terminal.height - _OTHER_LINES - note_lines, 1)
         title = f"wattsweep top, {time.strftime('%H:%M:%S')}. Ctrl-C ends it."
         if (hidden := len(usage.rows) - room) > 0:
             title += f" {counted(hidden, 'more row')} in the total."
         notes = (Text(printable(problem), style="yellow") for problem in usage.problems)
+        table = _table(usage, usage.rows[:room])
+        name, *others = table.columns
+        name.no_wrap, name.max_width = True, max(terminal.width - 9 * len(others), 12)
         live.start()
-        live.update(Group(Text(title), *notes, _table(usage, usage.rows[:room])), refresh=True)
+        live.update(Group(Text(title), *notes, table), refresh=True)
 
     try:
         yield show
