@@ -1,6 +1,10 @@
+import contextlib
 import csv
 import io
 import json
+import os
+import pty
+import re
 import subprocess
 
 import pyarrow.parquet as pq
@@ -105,3 +109,72 @@ def test_a_closed_pipe_ends_quietly(table, format):
     with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.fixture
+def logged(tmp_path):
+    rows = "".join(f"{1700000000 + s},{100 + s % 97}\n" for s in range(70_000))
+    (tmp_path / "log.csv").write_text("timestamp,power_w\n" + rows)
+    return import_table(tmp_path / "log.csv", out=tmp_path / "logged").run
+
+
+def test_samples_of_a_run_that_has_none(tmp_path, table):
+    import_table(table, out=tmp_path / "run")
+    with pytest.raises(InputError, match="holds no samples"):
+        export(tmp_path / "run", out=tmp_path / "samples.csv", samples=True)
+    assert not (tmp_path / "samples.csv").exists()
+
+
+@pytest.mark.slow
+def test_what_is_whole_of_damaged_samples_is_exported(logged):
+    path = logged / "samples.parquet"
+    (logged / "points.parquet").write_bytes(b"lost")
+    whole = export(logged, samples=True).table
+    pq.write_table(whole, path, row_group_size=65_536)
+    start = pq.read_metadata(path).row_group(1).column(3).data_page_offset
+    data = path.read_bytes()
+    path.write_bytes(data[:start] + b"\xff" * 64 + data[start + 64 :])
+    part = export(logged, samples=True)
+    assert part.table.equals(whole.slice(0, 65_536))
+    assert "Only the first 65,536" in part.notes[0]
+    path.write_bytes(data[:100])
+    with pytest.raises(InputError, match=r"cannot be read.*drop --samples"):
+        export(logged, samples=True)
+
+
+def test_a_nul_in_a_name(tmp_path):
+    (tmp_path / "t.json").write_text('[{"workload": "gemm\\u0000", "time_s": 1}]')
+    export(tmp_path / "t.json", out=tmp_path / "t.csv")
+    assert load_points(tmp_path / "t.csv").points[0].workload == "gemm"
+    with pytest.raises(InputError, match="not a path"):
+        export("t\0.csv")
+    for write in (export, import_table):
+        with pytest.raises(InputError, match="not a path"):
+            write(tmp_path / "t.csv", out=tmp_path / "o\0ut")
+
+
+def on_a_terminal(*arguments):
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm-256color", "COLUMNS": "120"}
+    with subprocess.Popen(cli_argv(*arguments), stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux's way to end a terminal's output
+            while more := os.read(ours, 65_536):
+                shown += more
+    os.close(ours)
+    return shown.decode()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["recommend", "recommend --emit nvidia-smi", "export", "study"])
+def test_escape_codes_in_names_do_not_reach_the_terminal(tmp_path, command):
+    name = "evil\x1b]0;title\x07\x1b[2J\x9b6n\x1b[8;41m\x1b]8;;x\x1b\\"
+    rows = "".join(
+        f"{name},{name},{mhz},{2e3 / mhz},{mhz**2 / 1e4}\n" for mhz in range(900, 1500, 99)
+    )
+    path = tmp_path / "a\x1b[2J.csv"
+    path.write_text(f"workload,gpu_model,core_mhz,time_s,power_w\n{rows}")
+    shown = on_a_terminal(*command.split(), path)
+    assert "evil" in shown
+    assert not re.search(r"\x1b\]|\x07|\x1b\[2J|\x9b|\x1b\[[\d;]*41m", shown)

@@ -21,7 +21,8 @@ def compile_ptx(
 
     Raises InputError, with those messages, or CudaUnavailableError if there is no NVRTC.
     """
-    ptx = _compile(source, name, _options(arch, include_dirs), "PTX")
+    # Without the last option, a constructor or a constexpr function counts as the host's.
+    ptx = _compile(source, name, [*_options(arch, include_dirs), "-default-device"], "PTX")
     return ptx.rstrip(b"\0").decode(errors="replace")
 
 
@@ -34,7 +35,8 @@ def rejection(name: str, log: str) -> InputError:
     lines = log.strip("\0\n ").splitlines()[:_MOST_LOG_LINES]
     return InputError(
         "\n".join([f"{name} does not compile:", *lines]),
-        "NVRTC takes device code only: leave out main() and the host's headers.",
+        "Kernels, and what they refer to, must compile without the host's headers. For `predict`, "
+        "-D NAME=VALUE defines a macro and -I FOLDER finds a header.",
     )
 
 

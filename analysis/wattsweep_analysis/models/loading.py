@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,13 +57,21 @@ def load_sweeps(
     return LoadedSweeps(sweeps, points, notes)
 
 
-def load_inputs(path: PathLike, reference: Setting) -> tuple[list[Observation], list[str]]:
+def load_inputs(
+    path: PathLike,
+    reference: Setting,
+    defines: Mapping[str, str] | None = None,
+    folders: Sequence[str] = (),
+) -> tuple[list[Observation], list[str]]:
     """What is known of each workload in a run, table, profiler export or source file.
 
     Of a sweep, only the rows at `reference` count, or else those of the default.
     """
+    if (defines or folders) and Path(path).suffix.lower() not in (".cu", ".cuh"):
+        raise InputError(f"{path} is no CUDA source, which -D and -I are for.", "Leave them out.")
     if Path(path).suffix.lower() in SOURCE_SUFFIXES:
-        return observe_source(Path(path)), []
+        notes: list[str] = []
+        return observe_source(Path(path), defines, folders, notes), notes
     loaded = load_points(path)
     if loaded.layout in _PROFILERS:
         note = f"A profile names no clocks, so it is taken to be at the reference ({reference})."

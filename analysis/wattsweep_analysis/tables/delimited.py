@@ -1,7 +1,6 @@
 """Splits CSV, TSV and their kin into a sheet: finds the delimiter, the header and the rows."""
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +13,8 @@ from wattsweep_core.errors import InputError
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _HEADER_SEARCH_CHARACTERS = 200_000
+_ROWS_AT_ONCE = 512
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n|)|\r\n?|\n")
 _RULE = re.compile(r"[\s:=+-]*")  # an empty row, or a line drawn under the header
 _COMMENTED_OUT = re.compile(r"#+\s*\w")
 
@@ -23,29 +24,37 @@ def split_text(
 ) -> Sheet:
     """Whatever stands above the row with the most known headers is a title."""
     check_size(path, rows=max(text.count("\n"), text.count("\r")) - 1, columns=1)
-    lines = [""] * (first_line - 1) + io.StringIO(text, newline="").readlines()
+    lines = [""] * (first_line - 1) + _LINE.findall(text)
     start, delimiter = _find_header(lines, path, is_known_header)
     records = _records(lines, start, delimiter, path)
     header_line, headers = next(records)
     width = len(headers)
     check_size(path, rows=len(lines) - header_line, columns=width)
     names = _bare(headers)
-    rows, numbers, remarks, short = [], [], [], []
+    columns: list[list[str]] = [[] for _ in headers]
+    rows: list[list[str]] = []
+    numbers, remarks, short = [], [], []
     for line, cells in records:
-        if _RULE.fullmatch("".join(cells)) or _repeats_header(cells, names):
-            continue
-        if _is_remark(cells, names):
-            remarks.append(line)
-            continue
-        if "".join(cells[width:]).strip():
-            raise InputError(
-                f"{path}, line {line}: the row has {len(cells)} cells, and the header {width}.",
-                f"Put quotes around any cell that holds {delimiter!r}, or name the extra column.",
-            )
-        if len(cells) < len(names):
-            short.append(line)
-        rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
+        if len(cells) != width or not _is_surely_data(cells, names):
+            if _RULE.fullmatch("".join(cells)) or _repeats_header(cells, names):
+                continue
+            if _is_remark(cells, names):
+                remarks.append(line)
+                continue
+            if "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{path}, line {line}: the row has {len(cells)} cells, and the header {width}.",
+                    f"Put quotes around any cell that holds {delimiter!r}, or name the extra "
+                    "column.",
+                )
+            if len(cells) < len(names):
+                short.append(line)
+            cells = (cells + [""] * width)[:width]
+        rows.append(cells)
         numbers.append(line)
+        if len(rows) == _ROWS_AT_ONCE:
+            _move(rows, columns)
+    _move(rows, columns)
     notes = []
     if titles := [n for n, line in enumerate(lines[:start], 1) if re.search(r"\d", line)]:
         notes.append(f"Left out as standing above the header: {name_lines(titles)}.")
@@ -53,9 +62,22 @@ def split_text(
         notes.append(f"Left out as holding only a remark: {name_lines(remarks)}.")
     if short:
         notes.append(f"Cells missing at the end of {name_lines(short)} were read as empty.")
-    columns = list(zip(*rows, strict=True)) or [()] * width
     headers = [header.strip() for header in headers]
     return Sheet(path, headers, columns, numbers, header_line, delimiter, tuple(notes), remarks)
+
+
+def _is_surely_data(cells: list[str], names: list[str]) -> bool:
+    """Spares most rows of a long file the tests for rules, remarks and repeated headers."""
+    last = cells[-1]
+    return cells[0][:1].isalnum() and last[:1].isdigit() and not names[-1][:1].isdigit()
+
+
+def _move(rows: list[list[str]], columns: list[list[str]]) -> None:
+    """Equal cells, such as a workload's name in each of its rows, come to share their memory."""
+    for column, cells in zip(columns, zip(*rows, strict=True), strict=False):
+        shared: dict[str, str] = {}
+        column += map(shared.setdefault, cells, cells)
+    rows.clear()
 
 
 def units_in_first_row(sheet: Sheet) -> list[str] | None:

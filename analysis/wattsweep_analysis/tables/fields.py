@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wattsweep_analysis.tables import units
 from wattsweep_analysis.tables.units import Quantity, key_of, split_header
+from wattsweep_core.latency import latency_column, split_latency_column
 from wattsweep_core.schema import POINT_SCHEMA
 from wattsweep_core.setting import Knob
 
@@ -34,6 +35,15 @@ QUANTITIES = {
     for field in POINT_SCHEMA
     if field.type in (pa.float64(), pa.int64())
 }
+# What --column can name beside the columns of a point.
+WORK_COLUMNS = {"work": units.NUMBER, "throughput": units.NUMBER}
+TRACE_COLUMNS = {"elapsed_s": units.TIME, "energy_counter_j": units.ENERGY}
+
+
+def quantity_for(name: str) -> Quantity | None:
+    if split_latency_column(name):
+        return units.TIME
+    return QUANTITIES.get(name) or WORK_COLUMNS.get(name) or TRACE_COLUMNS.get(name)
 
 
 def _keys(*words: str) -> frozenset[str]:
@@ -45,26 +55,46 @@ def _keys(*words: str) -> frozenset[str]:
 
 
 _MEAN = " avg average mean median"
+_NUMBER = " id no nr num number idx index"
 _FREQUENCY = "clock clocks clk freq frequency"
 _CORE = _keys("core sm gpu graphics gr", _FREQUENCY) | _keys(f"{_FREQUENCY} core sm graphics mhz")
 _MEMORY = _keys("mem memory", " " + _FREQUENCY)
-_ACHIEVED = _keys("achieved actual measured")
+_LIMIT = _keys(" gpu", " power pwr", "limit cap") | _keys("pl tdp")
+_ACHIEVED = "achieved actual measured observed effective"
+_REQUESTED = "requested request req target locked lock set fixed applied app application"
+
+
+def _qualified(words: str, keys: frozenset[str]) -> frozenset[str]:
+    return frozenset(k for word in words.split() for key in keys for k in (word + key, key + word))
+
+
+# Beside one of these, a column that is plainly called a clock or a limit holds a reading.
+REQUESTED = {
+    "core_mhz": _qualified(_REQUESTED, _CORE),
+    "mem_mhz": _qualified(_REQUESTED, _MEMORY),
+    "power_limit_w": _qualified(_REQUESTED, _LIMIT | {"power"}),
+}
+READING_OF = {
+    "core_mhz": "achieved_core_mhz",
+    "mem_mhz": "achieved_mem_mhz",
+    "power_limit_w": "enforced_power_limit_w",
+}
+MEAN_CLOCKS = _qualified(_MEAN, _CORE)
 
 ALIASES = {
-    "workload": _keys("workload app application benchmark kernel program job", " name"),
+    "workload": _keys("workload app application bench benchmark kernel program job", " name"),
     "gpu_uuid": _keys("uuid"),
     "gpu_model": _keys("gpu device card", " name model type"),
     "node": _keys("host hostname"),
     "core_mhz": _CORE | _keys("gpu"),
     "mem_mhz": _MEMORY,
-    "power_limit_w": _keys(" power", "limit cap") | _keys("pl tdp"),
-    "achieved_core_mhz": frozenset(a + b for a in _ACHIEVED for b in _CORE),
-    "achieved_mem_mhz": frozenset(a + b for a in _ACHIEVED for b in _MEMORY),
-    "time_s": _keys(_MEAN, " run wall exec execution elapsed kernel total step", "time", _MEAN)
-    | _keys(_MEAN, "duration elapsed latency", _MEAN)
-    | _keys("seconds")
-    | _keys("timeper", "iteration iter step epoch batch"),
-    "power_w": _keys(_MEAN, " gpu board", "power watts", " draw usage", _MEAN),
+    "power_limit_w": _LIMIT,
+    "achieved_core_mhz": _qualified(_ACHIEVED, _CORE),
+    "achieved_mem_mhz": _qualified(_ACHIEVED, _MEMORY),
+    "time_s": _keys(_MEAN, " run wall exec execution elapsed kernel total", "time", _MEAN)
+    | _keys(_MEAN, " total", "duration elapsed latency", _MEAN)
+    | _keys("seconds"),
+    "power_w": _keys(_MEAN, " gpu board", "power watts pwr", " draw usage", _MEAN),
     "energy_j": _keys(_MEAN, " total gpu", "energy joules", " consumption used", _MEAN),
     "temperature_c": _keys(" gpu", "temp temperature", " gpu"),
     "utilization": _keys(" gpu", "util utilization utilisation", " gpu"),
@@ -74,15 +104,28 @@ ALIASES = {
 # Taken as the workload only where no column has one of the names above.
 VAGUE_WORKLOAD_NAMES = _keys("name model network test case task")
 # A column of this kind says that rows of one setting are repeats.
-REPEAT_NAMES = _keys("timestamp date") | _keys(
-    "repeat repetition rep run trial sample iteration seed attempt round", " id no number"
-)
+RUN_NAMES = _keys("repeat repetition rep run trial seed attempt round", _NUMBER)
+REPEAT_NAMES = RUN_NAMES | _keys("timestamp date") | _keys("sample iteration iter", _NUMBER)
+
+_SIGNALS = {"ttft": "ttft", "itl": "itl", "tbt": "itl", "tpot": "tpot", "e2e": "e2e", "e2el": "e2e"}
+_STAT = r"mean|avg|median|p\d\d"
+_LATENCY = re.compile(rf"({_STAT})?({'|'.join(_SIGNALS)})(?:latency)?({_STAT})?")
+
+
+def latency_named(header: str) -> str | None:
+    """Our column for a server's latency: ttft_p99_s for `p99_ttft_ms` or `TTFT p99 [ms]`."""
+    match = _LATENCY.fullmatch(split_header(header).key)
+    if match is None or bool(match[1]) == bool(match[3]):
+        return None
+    stat = match[1] or match[3]
+    return latency_column(_SIGNALS[match[2]], {"avg": "mean", "median": "p50"}.get(stat, stat))
+
 
 # With one of these in its name, a column's unit is not enough to say what it is.
 _SOMETHING_ELSE = re.compile(
     "^feature|per$|cpu|host|node|system|mem|dram|hbm|idle|static|dynamic|peak|max|^min|min$"
     "|std|deviation|err|^low|low$|high|limit|cap|achieved|actual|counter|stamp|start|end$"
-    "|warm|setup|compile|wait"
+    "|warm|setup|compile|wait|interval|period"
 )
 _MAYBE_A_RATE = re.compile(r"/\s*\w+$|[\s_.-](s|secs?|seconds?)$", re.I)
 
@@ -143,6 +186,20 @@ LAYOUTS = (
             "power_w": "average_power [W]",
         },
         per="epoch",
+    ),
+    Layout(
+        "zeus-windows",
+        workload="window_name",
+        required={"time_s": "elapsed_time [s]", "energy_j": "gpu_energy [J]"},
+        per="window",
+    ),
+    Layout(
+        "codecarbon",
+        workload="project_name",
+        qualifiers=("task_name",),
+        # gpu_power is only the last reading, and energy_consumed covers the host too.
+        required={"time_s": "duration [s]", "energy_j": "gpu_energy [kWh]"},
+        per="execution",
     ),
     Layout(
         "nv-dvfs",

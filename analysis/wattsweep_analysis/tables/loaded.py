@@ -1,6 +1,6 @@
 """What a reader is asked, and what it answers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,6 +18,9 @@ class Hints:
 
     columns: Mapping[str, str] = field(default_factory=dict)  # our name -> the file's header
     repeats: bool = False  # rows of one workload and setting are repeats, however they differ
+    ignore: Sequence[str] = ()  # headers
+    period_s: float | None = None  # between the readings of a log that has no timestamps
+    names: str | None = None  # a pattern for the names of a folder's files
 
 
 @dataclass(frozen=True)

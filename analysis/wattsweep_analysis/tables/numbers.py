@@ -1,10 +1,14 @@
 """Numbers in cells, as people and spreadsheets write them: 1.5, 1,5, 1 410, 250 W, [N/A]."""
 
+import contextlib
 import math
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wattsweep_analysis.tables.sheet import Sheet, quoted
 from wattsweep_analysis.tables.units import key_of, plain_unit
@@ -31,6 +35,11 @@ _SUPERSCRIPT = re.compile("[\u00b2\u00b3\u00b9\u2070-\u2089]")  # a footnote or 
 _LONGEST_NUMBER = 400
 
 Cell = float | str | None  # a number, text that is no number, or nothing
+Floats = NDArray[np.float64]  # NaN where a value is unknown
+
+
+def floats_of(cells: Sequence[Cell]) -> Floats:
+    return np.array([cell if isinstance(cell, float) else math.nan for cell in cells], float)
 
 
 def is_missing(cell: str) -> bool:
@@ -64,7 +73,7 @@ def _decimal_mark(match: re.Match[str]) -> str | None:
 def _proven_marks(cells: Sequence[str]) -> set[str]:
     """Every decimal mark that some cell proves."""
     marks: set[str] = set()
-    possible = 2 if any("," in cell for cell in cells) else 1
+    possible = 2 if "," in "".join(cells) else 1
     for cell in cells:
         if ("." in cell or "," in cell) and (match := _match(cell)):
             marks.update(_decimal_mark(match) or "")
@@ -86,15 +95,28 @@ class NumberReader:
     def read(self, column: int, *, whole: bool = False) -> tuple[list[Cell], list[str]]:
         """Each cell's value and unit. With `whole`, a bare 1,410 can only mean 1410."""
         cells = self._sheet.columns[column]
+        if (plain := self.read_plain(column)) is not None:
+            return np.where(np.isnan(plain), np.array(None), plain).tolist(), [""] * len(cells)
         mark = self._mark(column)
-        if mark == "." and _PLAIN_CHARACTERS.fullmatch("\n".join(cells)):
-            try:
-                floats = [float(cell) if cell else math.nan for cell in cells]
-                return [v if math.isfinite(v) else None for v in floats], [""] * len(cells)
-            except ValueError:
-                pass
-        read = [self._cell(column, row, mark, whole) for row in range(len(cells))]
-        return [value for value, _ in read], [unit for _, unit in read]
+        read: dict[str, tuple[Cell, str]] = {}
+        for row, cell in enumerate(cells):
+            if cell not in read:
+                read[cell] = self._cell(column, row, mark, whole)
+        return [read[cell][0] for cell in cells], [read[cell][1] for cell in cells]
+
+    def read_plain(self, column: int) -> Floats | None:
+        """Quickly, a column that holds only bare numbers and empty cells. Else None."""
+        cells = self._sheet.columns[column]
+        if _PLAIN_CHARACTERS.fullmatch("\n".join(cells)) and self._mark(column) == ".":
+            with contextlib.suppress(ValueError):
+                values = np.fromiter((float(cell or "nan") for cell in cells), float, len(cells))
+                return np.where(np.isfinite(values), values, np.nan)
+        return None
+
+    def read_bare(self, column: int) -> Floats:
+        """The numbers alone: NaN for a word, and without regard to units."""
+        plain = self.read_plain(column)
+        return floats_of(self.read(column)[0]) if plain is None else plain
 
     @cached_property
     def _sheet_marks(self) -> set[str]:

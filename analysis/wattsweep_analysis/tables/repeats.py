@@ -1,40 +1,39 @@
 """Tells repeated measurements from rows that contradict each other."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from itertools import repeat
 
-from wattsweep_analysis.grouping import grouped
+import numpy as np
+
 from wattsweep_analysis.tables.binding import Binding
 from wattsweep_analysis.tables.fields import KNOBS, REPEAT_NAMES, RESULTS
-from wattsweep_analysis.tables.sheet import Sheet, quoted
+from wattsweep_analysis.tables.results import Fields, is_ok
+from wattsweep_analysis.tables.row_groups import Rows, group_ids, rows_of
+from wattsweep_analysis.tables.sheet import Sheet, column_option, quoted
 from wattsweep_analysis.tables.units import key_of, split_header
 from wattsweep_analysis.tables.values import INDEX_HEADER
-from wattsweep_core.point import Status
 
 # Measuring again does not move a result this far; another input or another GPU does.
 _LARGEST_RATIO = 1.25
 
 
-def check_repeats(
-    sheet: Sheet, binding: Binding, fields: Mapping[str, list[Any]], *, trusted: bool
-) -> list[str]:
+def check_repeats(sheet: Sheet, binding: Binding, fields: Fields, *, trusted: bool) -> list[str]:
     """Notes on rows of one workload, GPU and setting. Unless trusted, they must agree."""
     names = ("workload", "trial_id", "gpu_uuid", "gpu_model", "node", *KNOBS)
-    keys = list(zip(*(fields[name] for name in names), strict=True))
-    measured = (row for row, status in enumerate(fields["status"]) if status is Status.OK)
-    repeated = [rows for rows in grouped(measured, keys.__getitem__).values() if len(rows) > 1]
-    if not repeated:
+    measured = is_ok(fields)
+    ids = group_ids(measured, *(fields[name] for name in names if name in fields))
+    rows = np.flatnonzero(measured & (np.bincount(ids)[ids] > 1))
+    if not len(rows):
         return []
+    repeated = [rows[own] for own in rows_of(ids[rows])]
     is_numbered = any(key_of(header) in REPEAT_NAMES for header in sheet.headers)
     if not trusted:
-        _check_other_columns(sheet, binding, repeated)
+        _check_other_columns(sheet, binding, [own.tolist() for own in repeated])
         if "workload" not in binding.fields:
             _check_headings(sheet, repeated[0])
-    if not (trusted or is_numbered or any(fields["started_at"])):
-        for rows in repeated:
-            _check_agreement(sheet, fields, rows)
-    later = sorted(row for rows in repeated for row in rows[1:])
+    if not (trusted or is_numbered or any(fields.get("started_at", ()))):
+        _check_agreement(sheet, fields, rows, ids[rows])
+    later = np.setdiff1d(rows, [own[0] for own in repeated]).tolist()
     return [f"Kept as repeats of an earlier row's workload and setting: {sheet.place(later)}."]
 
 
@@ -57,12 +56,12 @@ def _check_other_columns(sheet: Sheet, binding: Binding, repeated: list[list[int
                 other,
                 f"{quoted(header)} is {quoted(cells[other])} here and {quoted(cells[first])} in "
                 f"{sheet.place([first])}, for the same workload and setting.",
-                f'To keep them apart, run `wattsweep import` with --column "workload={name}"; '
-                "if they are repeats of one workload, with --repeats.",
+                f"To keep them apart, run `wattsweep import` with {column_option('workload', name)}"
+                "; if they are repeats of one workload, with --repeats.",
             )
 
 
-def _check_headings(sheet: Sheet, rows: list[int]) -> None:
+def _check_headings(sheet: Sheet, rows: Rows) -> None:
     """Without a column of names, a remark between two blocks of rows may name the second."""
     first, last = sheet.lines[rows[0]], sheet.lines[rows[-1]]
     if heading := next((line for line in sheet.remarks if first < line < last), None):
@@ -73,11 +72,16 @@ def _check_headings(sheet: Sheet, rows: list[int]) -> None:
         )
 
 
-def _check_agreement(sheet: Sheet, fields: Mapping[str, list[Any]], rows: list[int]) -> None:
+def _check_agreement(sheet: Sheet, fields: Fields, rows: Rows, ids: Rows) -> None:
     for name in RESULTS:
-        known = [(fields[name][row], row) for row in rows if fields[name][row]]
-        if known and max(known)[0] > _LARGEST_RATIO * min(known)[0]:
-            first, second = sorted((min(known)[1], max(known)[1]))
+        values = np.where(fields[name][rows] != 0, fields[name][rows], np.nan)
+        least = np.full(ids.max() + 1, np.nan)
+        np.fmin.at(least, ids, values)
+        for at in np.flatnonzero(values > _LARGEST_RATIO * least[ids])[:1]:
+            own = ids == ids[at]
+            first, second = sorted(
+                rows[own][[np.nanargmin(values[own]), np.nanargmax(values[own])]]
+            )
             raise sheet.error(
                 second,
                 f"{quoted(fields['workload'][first])} has {name} {fields[name][second]:g} here "
@@ -87,8 +91,10 @@ def _check_agreement(sheet: Sheet, fields: Mapping[str, list[Any]], rows: list[i
             )
 
 
-def has_usable_trial_ids(fields: Mapping[str, list[Any]]) -> bool:
+def has_usable_trial_ids(fields: Fields) -> bool:
     """Rows may share an id only as the GPUs of one job, which have a UUID each."""
-    pairs = zip(fields["trial_id"], fields["gpu_uuid"], strict=True)
+    if "trial_id" not in fields or None in fields["trial_id"]:
+        return False
+    pairs = zip(fields["trial_id"], fields.get("gpu_uuid") or repeat(None), strict=False)
     without_gpu = [trial_id for trial_id, gpu_uuid in pairs if gpu_uuid is None]
-    return None not in fields["trial_id"] and len(set(without_gpu)) == len(without_gpu)
+    return len(set(without_gpu)) == len(without_gpu)

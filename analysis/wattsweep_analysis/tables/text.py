@@ -1,16 +1,20 @@
 """The bytes and text of a user's file, however it was saved."""
 
 import codecs
+import gzip
+import io
 import json
 import os
+import zlib
 from pathlib import Path
 
 from wattsweep_core.errors import InputError
 
 _EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16, codecs.BOM_UTF16_BE, codecs.BOM_UTF32)
+_GZIP_MAGIC = b"\x1f\x8b"
 _PACKED = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "Save the sheet as CSV, or unpack the archive.",
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "Unpack it first.",
+    (b"BZh91AY", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "Unpack it first.",
     (b"NVR\x00",): "Export it with `ncu --import FILE --csv --page raw`.",
 }
 
@@ -21,12 +25,23 @@ def read_text(path: str | os.PathLike[str], *, max_bytes: int) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def checked_path(path: Path) -> Path:
+    if "\0" in str(path):
+        raise InputError(f"{str(path)!r} is not a path.", "Take the NUL character out of it.")
+    return path
+
+
 def read_bytes(path: Path, *, max_bytes: int) -> bytes:
+    """The content, unpacked if it is gzip's. The limit holds for both."""
     try:
-        with path.open("rb") as file:
+        with checked_path(path).open("rb") as file:
             # A pipe has no size, so the read itself is bounded too.
             too_large = os.fstat(file.fileno()).st_size > max_bytes
             data = b"" if too_large else file.read(max_bytes + 1)
+        if data.startswith(_GZIP_MAGIC) and len(data) <= max_bytes:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(max_bytes + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a damaged gzip file: {error}.", "Copy it again.") from error
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.", "Check the path.") from error
     except OSError as error:

@@ -25,7 +25,8 @@ def cell_text(value: object) -> str:
         return value.isoformat()
     if isinstance(value, list):
         return LIST_SEPARATOR.join(map(str, value))
-    return str(value)
+    # C pads its strings with NUL, which no text file and no command line can hold.
+    return str(value).replace("\0", "")
 
 
 def parquet_sheet(data: bytes, path: Path) -> Sheet:

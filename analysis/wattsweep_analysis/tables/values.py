@@ -1,20 +1,21 @@
 """One column's cells as the values of one field of a point, or of a feature."""
 
-import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from wattsweep_analysis.tables.binding import Bound
-from wattsweep_analysis.tables.fields import KNOBS, QUANTITIES
-from wattsweep_analysis.tables.numbers import Cell, NumberReader, is_missing
-from wattsweep_analysis.tables.sheet import Sheet, quoted
+from wattsweep_analysis.tables.fields import KNOBS, QUANTITIES, quantity_for
+from wattsweep_analysis.tables.numbers import Floats, NumberReader, floats_of, is_missing
+from wattsweep_analysis.tables.row_groups import Rows, group_ids, rows_of
+from wattsweep_analysis.tables.sheet import Sheet, column_option, quoted
 from wattsweep_analysis.tables.typed import LIST_SEPARATOR
-from wattsweep_analysis.tables.units import CLOCK, ENERGY, SHARE, TIME, key_of
+from wattsweep_analysis.tables.units import CLOCK, ENERGY, NUMBER, SHARE, TIME, key_of
 from wattsweep_analysis.tables.writer import unguard
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
@@ -36,12 +37,12 @@ _PLAUSIBLE = {
     "achieved_mem_mhz": (0, 50_000),
     "power_limit_w": (1, 20_000),
 }
+_ANY = (-np.inf, np.inf)
 _PLAUSIBLE_WITHOUT_UNIT = {"power_w": (-1, 20_000), **_PLAUSIBLE}
 
 
-def read_field(sheet: Sheet, numbers: NumberReader, name: str, bound: Bound) -> list[Any]:
-    if name in QUANTITIES:
-        return _quantities(sheet, numbers, name, bound)
+def read_field(sheet: Sheet, name: str, bound: Bound) -> list[Any]:
+    """A field that is no number."""
     if name not in _PARSERS:
         return [text or None for text in texts(sheet, bound.column)]
     parse, fix = _PARSERS[name]
@@ -57,45 +58,59 @@ def read_field(sheet: Sheet, numbers: NumberReader, name: str, bound: Bound) -> 
 
 def texts(sheet: Sheet, column: int) -> list[str]:
     cells = sheet.columns[column]
-    return list(map(unguard, cells) if sheet.delimiter else cells)
+    if not sheet.delimiter:
+        return list(cells)
+    plain = {cell: unguard(cell) for cell in set(cells)}
+    return [plain[cell] for cell in cells]
 
 
-def _quantities(sheet: Sheet, numbers: NumberReader, name: str, bound: Bound) -> list[Any]:
-    quantity = QUANTITIES[name]
-    values, units = numbers.read(bound.column, whole=quantity is CLOCK and bound.unit == "mhz")
-    usual_unit = bound.unit or ("%" if quantity is SHARE and _exceeds_one(values, units) else "")
-    limits = (_PLAUSIBLE if bound.unit else _PLAUSIBLE_WITHOUT_UNIT).get(name)
-    is_integer = POINT_SCHEMA.field(name).type == pa.int64()
-    result: list[float | None] = []
-    for row, (value, own_unit) in enumerate(zip(values, units, strict=True)):
-        if isinstance(value, str) and not _means_no_value(name, value):
-            raise _cannot_be(sheet, row, bound, "Write a number, or leave the cell empty.")
-        if not isinstance(value, float) or (value == 0 and name in KNOBS):
-            result.append(None)
+def read_quantity(sheet: Sheet, numbers: NumberReader, name: str, bound: Bound) -> Floats:
+    """In the unit that points use."""
+    quantity = quantity_for(name) or NUMBER
+    values, rows_by_unit = _with_units(sheet, numbers, name, bound)
+    if name in KNOBS:
+        values[values == 0] = np.nan
+    usual_unit = bound.unit
+    if quantity is SHARE and not usual_unit and (values[rows_by_unit.get("", [])] > 1).any():
+        usual_unit = "%"
+    for own_unit, rows in rows_by_unit.items():
+        unit, known = own_unit or usual_unit, rows[~np.isnan(values[rows])]
+        if not len(known):
             continue
-        unit = own_unit or usual_unit
         if unit and unit not in quantity.factors:
             fix = f"Give it in {quantity.examples}." if quantity.examples else "Drop the unit."
-            raise _cannot_be(sheet, row, bound, fix, usual_unit if not own_unit else "")
+            raise _cannot_be(sheet, known[0], bound, fix, usual_unit if not own_unit else "")
         if not unit and quantity in (TIME, ENERGY):
-            raise _needs_unit(sheet, row, name, bound, "has no unit")
-        value = scaled(value, quantity.factors.get(unit, 1.0))
-        if limits and not limits[0] <= value <= limits[1]:
-            problem = f"would be {value:g} {quantity.unit}, which no GPU has"
-            raise _needs_unit(sheet, row, name, bound, problem)
-        if not math.isfinite(value) or (is_integer and abs(value) >= 2**63):
-            raise _cannot_be(sheet, row, bound, "Write a smaller number.")
-        result.append(round(value) if is_integer else value)
-    return result
+            raise _needs_unit(sheet, known[0], name, bound, "has no unit")
+        values[rows] = _scaled(values[rows], quantity.factors.get(unit, 1.0))
+    low, high = (_PLAUSIBLE if bound.unit else _PLAUSIBLE_WITHOUT_UNIT).get(name, _ANY)
+    for row in np.flatnonzero((values < low) | (values > high))[:1]:
+        problem = f"would be {values[row]:g} {quantity.unit}, which no GPU has"
+        raise _needs_unit(sheet, row, name, bound, problem)
+    is_integer = name in QUANTITIES and POINT_SCHEMA.field(name).type == pa.int64()
+    for row in np.flatnonzero(abs(values) >= (2.0**63 if is_integer else np.inf))[:1]:
+        raise _cannot_be(sheet, row, bound, "Write a smaller number.")
+    return values.round() if is_integer else values
 
 
-def scaled(value: float, factor: float) -> float:
+def _with_units(
+    sheet: Sheet, numbers: NumberReader, name: str, bound: Bound
+) -> tuple[Floats, dict[str, Rows]]:
+    """The numbers as they are written, and the rows that name each unit."""
+    if (plain := numbers.read_plain(bound.column)) is not None:
+        return plain, {"": np.arange(len(plain))}
+    is_whole = quantity_for(name) is CLOCK and bound.unit == "mhz"
+    cells, units = numbers.read(bound.column, whole=is_whole)
+    for word in dict.fromkeys(cell for cell in cells if isinstance(cell, str)):
+        if not _means_no_value(name, word):
+            fix = "Write a number, or leave the cell empty."
+            raise _cannot_be(sheet, cells.index(word), bound, fix)
+    return floats_of(cells), {units[rows[0]]: rows for rows in rows_of(group_ids(units))}
+
+
+def _scaled(values: Floats, factor: float) -> Floats:
     """Divides by a thousand where it could multiply by 0.001, which is not exact."""
-    return value * factor if factor >= 1 else value / round(1 / factor)
-
-
-def _exceeds_one(values: list[Cell], units: list[str]) -> bool:
-    return any(isinstance(v, float) and v > 1 and not u for v, u in zip(values, units, strict=True))
+    return values * factor if factor >= 1 else values / round(1 / factor)
 
 
 def _means_no_value(name: str, text: str) -> bool:
@@ -111,14 +126,14 @@ def _cannot_be(sheet: Sheet, row: int, bound: Bound, fix: str, unit: str = "") -
 
 
 def _needs_unit(sheet: Sheet, row: int, name: str, bound: Bound, problem: str) -> InputError:
-    quantity, header = QUANTITIES[name], sheet.headers[bound.column]
+    quantity, header = quantity_for(name) or NUMBER, sheet.headers[bound.column]
     fix = f"Correct it, or write its unit in the cell ({quantity.examples})."
     if not bound.unit:
         other = quantity.examples.replace(" or ", ", ").split(", ")[1]
+        option = column_option(f"{name.rsplit('_', 1)[0]}_{other.lower()}", header)
         fix = (
             f'Put the unit in the header, as in "{header} [{other}]", or run `wattsweep import` '
-            f'with --column "{name.rsplit("_", 1)[0]}_{other.lower()}={header}" '
-            f"({quantity.examples})."
+            f"with {option} ({quantity.examples})."
         )
     cell = quoted(sheet.columns[bound.column][row])
     return sheet.error(row, f"{cell} in {quoted(header)} {problem}.", fix)
@@ -164,31 +179,40 @@ INDEX_HEADER = re.compile(r"|Unnamed: \d+|__index_level_\d+__", re.I)
 
 def read_features(
     sheet: Sheet, numbers: NumberReader, used: set[int], notes: list[str]
-) -> dict[str, list[float | None]]:
+) -> dict[str, Floats]:
     """The numeric columns that a point has no field for, kept for the models."""
-    features: dict[str, list[float | None]] = {}
+    features: dict[str, Floats] = {}
     for column, header in enumerate(sheet.headers):
         if column in used or INDEX_HEADER.fullmatch(header):
             continue
-        try:
-            values, units = numbers.read(column)
-        except InputError as error:
-            notes.append(f"The column {quoted(header)} was left out. {error}")
+        if (values := _feature(sheet, numbers, column, notes)) is None:
             continue
-        kept = [value if isinstance(value, float) else None for value in values]
-        words = [row for row, value in enumerate(values) if isinstance(value, str)]
-        is_numeric = len(kept) - kept.count(None) > len(words)
-        if not is_numeric and not header.startswith(FEATURE_PREFIX):
-            continue
-        if len(set(units) - {""}) > 1:
-            notes.append(f"The column {quoted(header)} was left out, because it mixes units.")
-            continue
-        if words:
-            notes.append(f"{quoted(header)} is no number in {sheet.place(words)}: left empty.")
         name = first_choice = FEATURE_PREFIX + header.removeprefix(FEATURE_PREFIX)
         copies = 0
         while name in features:
             copies += 1
             name = f"{first_choice}.{copies}"
-        features[name] = kept
+        features[name] = values
     return features
+
+
+def _feature(sheet: Sheet, numbers: NumberReader, column: int, notes: list[str]) -> Floats | None:
+    header = sheet.headers[column]
+    words: list[int] = []
+    units: list[str] = []
+    if (values := numbers.read_plain(column)) is None:
+        try:
+            cells, units = numbers.read(column)
+        except InputError as error:
+            notes.append(f"The column {quoted(header)} was left out. {error}")
+            return None
+        values = floats_of(cells)
+        words = [row for row, cell in enumerate(cells) if isinstance(cell, str)]
+    if np.isfinite(values).sum() <= len(words) and not header.startswith(FEATURE_PREFIX):
+        return None
+    if len(set(units) - {""}) > 1:
+        notes.append(f"The column {quoted(header)} was left out, because it mixes units.")
+        return None
+    if words:
+        notes.append(f"{quoted(header)} is no number in {sheet.place(words)}: left empty.")
+    return values

@@ -1,11 +1,12 @@
 """The workload's name in each row."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection
 from unicodedata import normalize
 
 from wattsweep_analysis.tables.binding import Binding
 from wattsweep_analysis.tables.numbers import NumberReader
+from wattsweep_analysis.tables.row_groups import Rows, group_ids, rows_of
 from wattsweep_analysis.tables.sheet import Sheet, quoted
 from wattsweep_analysis.tables.units import key_of
 from wattsweep_analysis.tables.values import texts
@@ -47,16 +48,14 @@ def folded(name: str) -> str:
     return " ".join(normalize("NFKC", name).casefold().split())
 
 
-def unify_spellings(names: list[str], settings: Sequence[object], notes: list[str]) -> list[str]:
+def unify_spellings(names: list[str], settings: Rows, notes: list[str]) -> list[str]:
     """GEMM among rows of gemm is a slip, unless both were measured at the same setting."""
-    settings_of = defaultdict(set)
-    for name, setting in zip(names, settings, strict=True):
-        settings_of[name].add(setting)
+    rows = {names[own[0]]: own for own in rows_of(group_ids(names))}
     usual: dict[str, str] = {}
     renamed = {}
-    for name, _ in Counter(names).most_common():
+    for name in sorted(rows, key=lambda name: -len(rows[name])):
         first = usual.setdefault(folded(name), name)
-        is_slip = first != name and settings_of[first].isdisjoint(settings_of[name])
+        is_slip = first != name and set(settings[rows[first]]).isdisjoint(settings[rows[name]])
         renamed[name] = normalize("NFC", first if is_slip else name)
         if renamed[name] != normalize("NFC", name):
             notes.append(f"Read {quoted(name)} as another spelling of {quoted(first)}.")
@@ -73,8 +72,9 @@ def without_totals(sheet: Sheet, labels: Collection[int], knobs: Collection[int]
     last = len(sheet.lines) - 1
     totals = set()
     for cells in (sheet.columns[column] for column in {0, *labels, *knobs}):
-        words = {cell for cell in set(cells) if key_of(cell) in _SUMMARIES}
-        for row in (row for row, cell in enumerate(cells) if cell in words):
+        words = {cell for cell in set(cells) if not cell[-1:].isdigit()}
+        words = {word for word in words if key_of(word) in _SUMMARIES}
+        for row in (row for row, cell in enumerate(cells if words else ()) if cell in words):
             setting = "".join(sheet.columns[knob][row] for knob in knobs)
             lacks_setting = knobs and not any(map(str.isdigit, setting))
             is_footer = row == last and key_of(cells[row]) in _TOTALS

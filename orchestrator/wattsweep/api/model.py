@@ -1,6 +1,7 @@
 """Fit a model to measured sweeps, score it on workloads that it never saw, and predict from it."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from wattsweep.api.export import format_for, save_table
+from wattsweep.plans.options import pairs, texts
 from wattsweep.plans.plan import PathLike
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.models.analytical.constants import (
@@ -191,7 +193,13 @@ class Prediction:
 
 
 def predict(
-    model: PathLike, input: PathLike, *, out: PathLike | None = None, format: str | None = None
+    model: PathLike,
+    input: PathLike,
+    *,
+    out: PathLike | None = None,
+    format: str | None = None,
+    define: Mapping[str, str] | Sequence[str] | str | None = None,
+    include: Sequence[PathLike] | PathLike | None = None,
 ) -> Prediction:
     """Predict time, power and energy at every setting that a model was trained on.
 
@@ -202,10 +210,14 @@ def predict(
             that the model predicts from are used.
         out: a new file to write the predicted rows to.
         format: "csv", "json" or "parquet". By default, the extension of `out`, or else CSV.
+        define: the macros for a .cu file, as {"TILE": "16"}, "TILE=16" or "USE_HALF".
+        include: the folders in which a .cu file's headers are, beside its own.
     """
     format = format_for(out, format)
     fitted = read_model(model)
-    observations, notes = load_inputs(input, fitted.training.reference)
+    defines = {name: str(value) for name, value in pairs(define, _split_define, "--define").items()}
+    folders = texts(include or (), "--include")
+    observations, notes = load_inputs(input, fitted.training.reference, defines, folders)
     result = Prediction(
         kind=fitted.kind.value,
         gpu_model=fitted.training.gpu_model,
@@ -215,3 +227,8 @@ def predict(
     if out is not None:
         save_table(result.to_table(), Path(out), format=format)
     return result
+
+
+def _split_define(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    return name, value if sign else "1"

@@ -98,15 +98,17 @@ def _kind_and_table(first: str, second: Path | None) -> tuple[str, Path]:
     argument("input", "INPUT", "A run, a table, a profiler's export, or a .cu or .ptx file."),
     flag("--format FORMAT", "Write the predicted rows as csv, json or parquet."),
     flag("--out FILE", "Write the predicted rows to this new file.", Path),
+    flag("-D --define NAME=VALUE", "Define a macro for a .cu file. Repeatable.", list[str]),
+    flag("-I --include FOLDER", "Look here too for a .cu file's headers. Repeatable.", list[str]),
 )
-def predict(as_json: bool, model: Path, input: Path, format: str | None, out: Path | None) -> None:
+def predict(as_json: bool, format: str | None, out: Path | None, **options: Any) -> None:
     """Predict time, power and energy at every setting, without a sweep."""
     from wattsweep.cli.views import predictions
     from wattsweep.cli.views.table_file import print_table
 
     if out == Path("-"):
         out, format = None, format or "csv"
-    result = wattsweep.predict(model, input, out=out, format=format)
+    result = wattsweep.predict(out=out, format=format, **options)
     warn(*predictions.remarks(result))
     if as_json:
         print_json(predictions.document(result) | {"out": out})

@@ -101,6 +101,13 @@ SAMPLES = [
     "app;metric;unit;900 MHz;1,2 GHz;default\na;time;ms;2;1,5;1\na;power;W;90;100;120\n",
     "timestamp, power.draw [W], clocks.sm [MHz]\n"
     "2025/01/02 10:00:00.0, 50 W, 900 MHz\n2025/01/02 10:00:01.0, 60 W, 900 MHz\n",
+    "timestamp,elapsed_s,power_w,energy_j,clock\n1700000000,0,9,1,900\n1700000001,1,9,9,900\n"
+    "1700000002,2,9,19,900\n",
+    "#Time gpu pwr sm\n#HH:MM:SS Idx W %\n10:00:00 0 50 9\n10:00:01 0 60 -\n",
+    "#Entity POWER TOTEC\nID W mJ\nGPU 0 50 1000\nGPU 0 50 51000\n",
+    "clock,launches,total_time_s,fps,gpu0_power,gpu1_power\n900,10,4,2.5,50,60\n1200,20,4,5,70,80\n",
+    "project_name,run_id,duration,gpu_energy,pue\na,r,10,0.001,1.5\na,r,20,0.002,1.5\n",
+    "clock,tp,pp,tps,gpu_power,ttft_mean,tbt_mean\n800,1,1,400,125,355,32\n",
     '{"kernel_name": "k", "tune_params_keys": ["b"], "cache": {"1": {"b": 1, "time": 2.0}}}',
     '[{"workload": "a", "time_s": 1, "flags": ["thermal"], "started_at": "2025-01-02T10:00Z"}]',
     'ID,Process ID,Kernel Name,Grid Size,gpu__time_duration.sum\n,,,,us\n0,1,k,"(2, 1, 1)",3.5\n',

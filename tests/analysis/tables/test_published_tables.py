@@ -72,7 +72,9 @@ def test_dcgm_sensors_and_activities():
 
 def test_achieved_clocks_stay_apart_from_requested_ones():
     points = load_points(data_file("sweeps/a100-transformer-inference.csv")).points
-    assert sum(point.achieved_core_mhz < point.core_mhz - 15 for point in points) == 31
+    below = [point.achieved_core_mhz < point.core_mhz - 15 for point in points]
+    assert sum(below) == 31
+    assert ["clock_not_held" in point.flags for point in points] == below
 
 
 def test_a_layout_needs_only_its_main_columns(tmp_path):

@@ -1,4 +1,4 @@
-import gzip
+import lzma
 
 import pytest
 
@@ -47,8 +47,8 @@ REFUSED = [
         "line 3: 'n' is '8' here",
         "workload=app+n",
     ),
-    ("app,clock,images/s,tok_s\na,900,70,80\n", "none of these columns", "time_s="),
-    ("app,metric,900,1410\na,images/s,70,90\n", "none of these columns", "time_s"),
+    ("app,clock,images/s,tok_s\na,900,70,80\n", "could be throughput", "throughput="),
+    ("app,metric,900,1410\na,score,70,90\n", "none of these columns", "time_s"),
     ("gemm\nclock,time_s\n900,1\nfft\n900,1.1\n", "line 4 may head another", "`workload`"),
     (HEADER, "no rows", "complete"),
     ("", "is empty", "header"),
@@ -87,7 +87,7 @@ def test_a_mistyped_column_option(tmp_path, columns, words):
     ("data", "words"),
     [
         (b"PK\x03\x04sheet", "as CSV"),
-        (gzip.compress(b"a,b", mtime=0), "Unpack"),
+        (lzma.compress(b"a,b"), "Unpack"),
         (b"a\0\0bcdefg", "UTF-8"),
     ],
 )

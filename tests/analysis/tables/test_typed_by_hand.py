@@ -170,3 +170,43 @@ def test_a_row_that_is_commented_out_is_left_out_and_named(sign, tmp_path):
 def test_rows_numbered_under_a_hash_are_no_comments(tmp_path):
     text = "#," + HEADER + "".join(f"#{n},{row}\n" for n, row in enumerate(ROWS.split(), 1))
     assert results(load_text(tmp_path, text)) == EXPECTED
+
+
+def test_a_requested_clock_is_the_setting_and_one_that_was_not_held_is_flagged(tmp_path):
+    text = "app,requested_core_clock,sm_clock,time_s\na,1400,1395,1\na,1500,1275,1\na,1600,,1\n"
+    points = load_text(tmp_path, text).points
+    assert [(p.core_mhz, p.achieved_core_mhz, p.flags) for p in points] == [
+        (1400, 1395, ()),
+        (1500, 1275, ("clock_not_held",)),
+        (1600, None, ()),
+    ]
+
+
+@pytest.mark.parametrize("header", ["run_idx", "Rep #", "trial_index", "repeat_num"])
+def test_repeats_numbered_under_any_usual_name(tmp_path, header):
+    rows = "lu,1200,0,1.20\nlu,1200,1,1.21\nlu,1800,0,1.00\nlu,1800,1,1.01\n"
+    points = load_text(tmp_path, f"bench,freq_mhz,{header},duration_s\n{rows}").points
+    assert [(p.workload, p.core_mhz) for p in points] == [("lu", 1200)] * 2 + [("lu", 1800)] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("frequency(MHz),900,1200\nmm,20,15\nfft,9,8\n", {"time_ms": "*"}),
+        ("app \\ clock,900,1200\nmm,20,15\nfft,9,8\n", {"time_ms": "*"}),
+        ("Time (ms),900,1200\nmm,20,15\nfft,9,8\n", {}),
+        ("frequency(MHz),mm,fft\n900,20,9\n1200,15,8\n", {"time_ms": "*"}),
+    ],
+)
+def test_the_corner_of_a_wide_table(tmp_path, text, columns):
+    assert [row[:3] for row in results(load_text(tmp_path, text, columns=columns))] == [
+        ("mm", 900, 0.02),
+        ("mm", 1200, 0.015),
+        ("fft", 900, 0.009),
+        ("fft", 1200, 0.008),
+    ]
+
+
+def test_a_corner_may_say_that_the_headers_are_power_limits(tmp_path):
+    loaded = load_text(tmp_path, "power limit,200,300\nmm,2,1\n", columns={"time_s": "*"})
+    assert [point.power_limit_w for point in loaded.points] == [200, 300]

@@ -9,7 +9,8 @@ from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
 from wattsweep_workloads.hardware import TYPICAL, Hardware
 from wattsweep_workloads.names import join_pairs, split_pairs
-from wattsweep_workloads.own.cuda_file import CudaFile
+from wattsweep_workloads.own.cuda_file import DEFINE, CudaFile
+from wattsweep_workloads.own.device_code import device_code
 from wattsweep_workloads.own.python_file import PythonFile
 
 _ENTRY = re.compile(r"(?P<path>[^=]+?\.(?:py|cu))(?::(?P<rest>.*))?", re.S | re.I)
@@ -24,7 +25,7 @@ def names_a_file(entry: str) -> bool:
 def resolve_file(entry: str) -> tuple[str, str]:
     """The canonical name, and the file's text. The file is parsed and never run."""
     path, _, pairs = _split(entry)
-    text = _read(path)
+    text = _device_code(path, pairs) if path.lower().endswith(".cu") else _read(path)
     function = from_file(entry, text, TYPICAL).function
     parts = filter(None, [function, join_pairs(sorted(pairs.items()))])
     return f"{path}:{','.join(parts)}", text
@@ -43,6 +44,11 @@ def _split(entry: str) -> tuple[str, str, dict[str, str]]:
         raise InputError(f"{entry!r} names no file.", "Write it like my_file.py:function.")
     path = os.path.normpath(match["path"])
     return path, (rest[1] or "").strip(), split_pairs(path, rest[2])
+
+
+def _device_code(path: str, pairs: dict[str, str]) -> str:
+    defines = {k.removeprefix(DEFINE): v for k, v in pairs.items() if k.startswith(DEFINE)}
+    return device_code(os.path.expanduser(path), _read, defines=defines).text
 
 
 def _read(path: str) -> str:

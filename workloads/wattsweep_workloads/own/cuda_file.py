@@ -15,6 +15,7 @@ from wattsweep_workloads.own.statement import WORK_KEYS, parse_work
 from wattsweep_workloads.parameters import parse_count
 from wattsweep_workloads.workload import Built, Workload
 
+DEFINE = "define."  # as in define.TILE=16, which is in the text by now
 _RESERVED_KEYS = ("grid", "block", "shared", *WORK_KEYS)
 _MOST_THREADS_PER_BLOCK = 1024
 
@@ -57,7 +58,7 @@ class CudaFile(Workload):
         wanted = {"grid": "BLOCKS", "block": "THREADS"}
         wanted |= {_key(a): "LENGTH" if a.is_array else "VALUE" for a in self._arguments}
         for key in pairs:
-            if key not in wanted and key not in _RESERVED_KEYS:
+            if key not in wanted and key not in _RESERVED_KEYS and not key.startswith(DEFINE):
                 fix = suggest(key, {*wanted, *_RESERVED_KEYS})
                 raise InputError(f"{self._owner} has no parameter {key!r}.", fix)
         if missing := [key for key in wanted if key not in pairs]:

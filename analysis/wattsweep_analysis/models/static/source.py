@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from wattsweep_analysis.models.observation import Observation
@@ -11,8 +11,10 @@ from wattsweep_analysis.tables.text import read_text
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
 from wattsweep_core.specs import KernelSpec
+from wattsweep_core.text import some_of
 from wattsweep_workloads.catalogue import source_of
 from wattsweep_workloads.nvrtc import compile_ptx
+from wattsweep_workloads.own.device_code import device_code
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.S)
 _LINE_DIRECTIVE = re.compile(r"^[ \t]*\.(?:loc|file)\b.*", re.M)  # these end in no semicolon
@@ -99,11 +101,23 @@ SOURCE_SUFFIXES = (".cu", ".cuh", ".ptx")
 _MAX_BYTES = 64 * 2**20
 
 
-def observe_source(path: Path) -> list[Observation]:
-    """One observation for each kernel in the file."""
-    text = read_text(path, max_bytes=_MAX_BYTES)
-    if path.suffix.lower() != ".ptx":
-        text = compile_ptx(text, name=path.name, include_dirs=[path.parent])
+def observe_source(
+    path: Path,
+    defines: Mapping[str, str] | None = None,
+    folders: Sequence[str] = (),
+    notes: list[str] | None = None,
+) -> list[Observation]:
+    """One observation for each kernel in the file. Headers are also looked for in `folders`."""
+    if path.suffix.lower() == ".ptx":
+        text = _read(str(path))
+    else:
+        code = device_code(str(path), _read, defines=defines, folders=folders)
+        text = compile_ptx(code.text, name=path.name, include_dirs=[path.parent, *folders])
+        if code.missing and notes is not None:
+            notes.append(
+                f"Compiled without {some_of(code.missing)}. If a kernel depends on one, name its "
+                "folder with -I."
+            )
     kernels = count_kernels(text)
     if not kernels:
         raise InputError(
@@ -115,6 +129,10 @@ def observe_source(path: Path) -> list[Observation]:
         Observation(workload=names[symbol], features=_features(counts))
         for symbol, counts in kernels.items()
     ]
+
+
+def _read(path: str) -> str:
+    return read_text(path, max_bytes=_MAX_BYTES)
 
 
 def with_catalogue_counts(seen: Observation) -> Observation:

@@ -7,6 +7,7 @@ from wattsweep_analysis.tables.binding import Binding, Bound
 from wattsweep_analysis.tables.convert import convert
 from wattsweep_analysis.tables.file import TableFile
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
+from wattsweep_analysis.tables.tidy import without_ignored
 from wattsweep_analysis.tables.typed import parse_json, records_sheet
 from wattsweep_core.errors import InputError
 
@@ -41,12 +42,12 @@ def read(file: TableFile, hints: Hints) -> LoadedTable | None:
             f"{file.path} is not a whole Kernel Tuner cache ({type(error).__name__}: {error}).",
             "It needs kernel_name, tune_params_keys, and a cache with an object for each result.",
         ) from error
-    sheet = records_sheet(records, file.path)
+    sheet = without_ignored(records_sheet(records, file.path), hints.ignore)
     binding = Binding("kernel-tuner", per="launch", is_verbatim=True)
+    binding.override(sheet, hints.columns)
     for name, (unit, *keys) in _COLUMNS.items():
         if key := next((key for key in keys if key in sheet.headers), None):
-            binding.fields[name] = Bound(sheet.headers.index(key), unit)
-    binding.override(sheet, hints.columns)
+            binding.fields.setdefault(name, Bound(sheet.headers.index(key), unit))
     return convert(sheet.select(range(len(records)), *notes), binding)
 
 

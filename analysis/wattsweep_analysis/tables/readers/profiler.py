@@ -9,6 +9,7 @@ from wattsweep_analysis.tables.convert import convert
 from wattsweep_analysis.tables.file import TableFile
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.typed import records_sheet
+from wattsweep_core.errors import InputError
 
 
 def read(file: TableFile, hints: Hints) -> LoadedTable | None:
@@ -17,6 +18,8 @@ def read(file: TableFile, hints: Hints) -> LoadedTable | None:
     kernels = profiles.parse_profile(file.text, file.path)
     if kernels is None:
         return None
+    if hints.ignore:
+        raise InputError(f"{file.path} is a profile, which is read whole.", "Leave out --ignore.")
     bound = {
         "workload": Bound(0),
         "gpu_model": Bound(1),

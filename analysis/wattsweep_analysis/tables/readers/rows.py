@@ -2,51 +2,40 @@
 
 from dataclasses import replace
 
-from wattsweep_analysis.tables.binding import GENERIC_LAYOUT, Binding, bind
+from wattsweep_analysis.tables.binding import GENERIC_LAYOUT, OWN_LAYOUT, Binding, bind
 from wattsweep_analysis.tables.convert import convert
-from wattsweep_analysis.tables.delimited import units_in_first_row
-from wattsweep_analysis.tables.fields import KNOBS
-from wattsweep_analysis.tables.file import TableFile
+from wattsweep_analysis.tables.fields import KNOBS, TRACE_COLUMNS
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.sheet import Sheet, quoted
-from wattsweep_analysis.tables.units import plain_unit, split_header
+from wattsweep_analysis.tables.units import split_header
+from wattsweep_analysis.tables.work import has_rate
 from wattsweep_core.text import some_of
 
 _MOST_LISTED = 12
 
 
-def read(file: TableFile, hints: Hints) -> LoadedTable:
-    return read_sheet(with_units_in_headers(file.sheet), hints)
-
-
-def with_units_in_headers(sheet: Sheet) -> Sheet:
-    if (units := units_in_first_row(sheet)) is None:
-        return sheet
-    headers = list(sheet.headers)
-    for column, unit in enumerate(units):
-        own_unit = split_header(headers[column]).unit
-        if unit and not own_unit:
-            headers[column] += f" [{unit}]"
-        elif unit and own_unit != plain_unit(unit):
-            cause = f"the unit {quoted(unit)} contradicts the header {quoted(headers[column])}."
-            raise sheet.error(0, cause, "Correct one of them.")
-    return replace(sheet.select(range(1, len(sheet.lines))), headers=headers)
-
-
-def read_sheet(sheet: Sheet, hints: Hints) -> LoadedTable:
-    if {"elapsed_s", "energy_counter_j"} <= set(sheet.headers):
-        raise sheet.error(None, "these are samples, not points.", "Export without --samples.")
+def read(sheet: Sheet, hints: Hints, layout: str | None = None) -> LoadedTable:
+    """`layout` is for a reader that has prepared the sheet, and knows what its columns are."""
     binding = bind(sheet, hints.columns)
-    if "time_s" not in binding.fields and not {"power_w", "energy_j"} <= binding.fields.keys():
+    if hints.period_s or binding.columns(*TRACE_COLUMNS):
+        raise sheet.error(
+            None,
+            "a log needs a column of power or an energy counter, and none is known.",
+            "Run `wattsweep import` with --column power_w=HEADER or energy_counter_j=HEADER.",
+        )
+    has_time = "time_s" in binding.fields or {"power_w", "energy_j"} <= binding.fields.keys()
+    if not (has_time or has_rate(sheet, binding)):
         headers = some_of([quoted(header) for header in sheet.headers], _MOST_LISTED)
         raise sheet.error(
             None,
-            f"none of these columns is known as the time: {headers}.",
-            "Call it time_s, or run `wattsweep import` with --column time_s=HEADER "
-            "(time_ms=HEADER for milliseconds).",
+            f"none of these columns is known as the time or the throughput: {headers}.",
+            "Run `wattsweep import` with --column time_s=HEADER (time_ms=HEADER for milliseconds), "
+            "or for work a second with --column throughput=HEADER. If the first line is no header, "
+            "add one.",
         )
     loaded = convert(sheet, binding, repeats=hints.repeats)
-    return replace(loaded, notes=(*_guesses(sheet, binding), *loaded.notes))
+    binding.layout = layout or binding.layout
+    return replace(loaded, layout=binding.layout, notes=(*_guesses(sheet, binding), *loaded.notes))
 
 
 def _guesses(sheet: Sheet, binding: Binding) -> list[str]:
@@ -56,14 +45,22 @@ def _guesses(sheet: Sheet, binding: Binding) -> list[str]:
             f"{quoted(sheet.headers[bound.column])} as {name}"
             for name, bound in binding.fields.items()
             if split_header(sheet.headers[bound.column]).key != split_header(name).key
+            and not (sheet.parts and sheet.headers[bound.column] == f"requested_{name}")
         ]
         if renamed:
             notes.append(f"Read {', '.join(renamed)}.")
-    if "workload" not in binding.fields:
+    if "workload" not in binding.fields and not sheet.parts:
         notes.append("No column names the workload, so it is named after the file.")
-    if not binding.fields.keys() & set(KNOBS):
+    if not binding.columns(*KNOBS):
         notes.append(
             "No column is known as a clock or a power limit, so every row counts as the default. "
             "If there is one, run `wattsweep import` with --column core_mhz=HEADER."
+        )
+    is_published = binding.layout not in (OWN_LAYOUT, GENERIC_LAYOUT)
+    has_others = len(binding.used) < len(sheet.headers)
+    if has_others and not (is_published or binding.columns("power_w", "energy_j")):
+        notes.append(
+            "No column is known as the power or the energy. If there is one, run "
+            "`wattsweep import` with --column power_w=HEADER or energy_j=HEADER."
         )
     return notes

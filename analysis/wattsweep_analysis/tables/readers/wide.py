@@ -6,12 +6,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wattsweep_analysis.tables.binding import fits, target_field
-from wattsweep_analysis.tables.fields import ALIASES, RESULTS, telling_unit
-from wattsweep_analysis.tables.file import TableFile
+from wattsweep_analysis.tables.fields import (
+    ALIASES,
+    KNOBS,
+    REQUESTED,
+    RESULTS,
+    VAGUE_WORKLOAD_NAMES,
+    telling_unit,
+)
 from wattsweep_analysis.tables.loaded import Hints, LoadedTable
 from wattsweep_analysis.tables.numbers import is_missing, unit_in
-from wattsweep_analysis.tables.readers.rows import read_sheet, with_units_in_headers
-from wattsweep_analysis.tables.sheet import Sheet, check_size, quoted
+from wattsweep_analysis.tables.readers.rows import read as read_rows
+from wattsweep_analysis.tables.sheet import Sheet, check_size, column_option, quoted
 from wattsweep_analysis.tables.units import (
     ENERGY,
     POWER,
@@ -21,6 +27,7 @@ from wattsweep_analysis.tables.units import (
     quantity_of,
     split_header,
 )
+from wattsweep_analysis.tables.work_names import rate_named, unit_time_named
 from wattsweep_analysis.tables.workloads import folded, without_totals
 
 EVERY_SETTING = "*"  # as in --column time_ms=*
@@ -41,23 +48,69 @@ class _Column(NamedTuple):
     measure: str  # as a header, or empty where the rows say it
 
 
-def read(file: TableFile, hints: Hints) -> LoadedTable | None:
-    sheet = with_units_in_headers(file.sheet)
+def read(sheet: Sheet, hints: Hints) -> LoadedTable | None:
     wide = {i: column for i, header in enumerate(sheet.headers) if (column := _parse(header))}
-    knobs = {column.knob for column in wide.values()} - {None}
     told = next((name for name, header in hints.columns.items() if header == EVERY_SETTING), "")
     others = {name: header for name, header in hints.columns.items() if name != told}
-    if (
-        len({column.setting for column in wide.values()}) < 2
-        or not knobs
-        or any(target_field(name)[0] in RESULTS for name in others)
-        or any(_names(header, "time_s") for i, header in enumerate(sheet.headers) if i not in wide)
-    ):
+    if len({column.setting for column in wide.values()}) < 2:
+        long = _from_workload_columns(sheet, told) if told else None
+    elif any(target_field(name)[0] in RESULTS for name in others):
         return None
-    _check_settings(sheet, wide)
-    long = _lengthen(without_totals(sheet, (), ()), wide, told)
-    loaded = read_sheet(long, replace(hints, columns=others))
-    return replace(loaded, layout="wide")
+    else:
+        sheet, wide, told = _with_corner(sheet, wide, told)
+        if any(_names(header, "time_s") for i, header in enumerate(sheet.headers) if i not in wide):
+            return None
+        _check_settings(sheet, wide)
+        long = _lengthen(without_totals(sheet, (), ()), wide, told)
+    if long is None:
+        return None
+    return replace(read_rows(long, replace(hints, columns=others)), layout="wide")
+
+
+def _knob_named(header: str) -> str | None:
+    return next((k for k in KNOBS if fits(header, k, ALIASES[k] | REQUESTED[k])), None)
+
+
+def _with_corner(
+    sheet: Sheet, wide: dict[int, _Column], told: str
+) -> tuple[Sheet, dict[int, _Column], str]:
+    """The cell above the workloads' names may say what the other headers or the cells are."""
+    corner, labels = sheet.headers[0], sheet.columns[0]
+    if 0 in wide or all(not any(map(str.isalpha, cell)) or _as_measure(cell) for cell in labels):
+        return sheet, wide, told
+    if knob := _knob_named(corner):
+        unit = split_header(corner).unit or ("W" if knob == "power_limit_w" else "MHz")
+        wide = {
+            i: each._replace(knob=knob, setting=f"{each.setting} {unit}")
+            if each.setting[-1].isdigit()
+            else each
+            for i, each in wide.items()
+        }
+    elif measure := _as_measure(corner):
+        told = told or measure
+    elif any(
+        _names(h, "workload") or fits(h, "workload", VAGUE_WORKLOAD_NAMES) for h in sheet.headers
+    ):
+        return sheet, wide, told
+    return replace(sheet, headers=["workload", *sheet.headers[1:]]), wide, told
+
+
+def _from_workload_columns(sheet: Sheet, measure: str) -> Sheet:
+    """The other way round: a row for each setting, and a column for each workload."""
+    knobs = [i for i, header in enumerate(sheet.headers) if _knob_named(header)]
+    if not knobs:
+        raise sheet.error(
+            None,
+            f"{EVERY_SETTING} stands for a wide table's columns, but no header names a setting.",
+            'Write the headers like "900 MHz", or call the column of clocks core_mhz.',
+        )
+    workloads = [i for i in range(len(sheet.headers)) if i not in knobs]
+    rows = range(len(sheet.lines))
+    check_size(sheet.path, rows=len(rows) * len(workloads), columns=1)
+    long = sheet.without(workloads).select([*rows] * len(workloads))
+    names = [sheet.headers[i] for i in workloads for _ in rows]
+    cells = [cell for i in workloads for cell in sheet.columns[i]]
+    return long.adding({"workload": names, measure: cells})
 
 
 def _names(header: str, *fields: str) -> bool:
@@ -66,7 +119,7 @@ def _names(header: str, *fields: str) -> bool:
 
 def _as_measure(label: str) -> str:
     """`Time (ms)` stays as it is, and `ms` becomes `time [ms]`. Anything else is empty."""
-    if _names(label, *RESULTS):
+    if _names(label, *RESULTS) or rate_named(label) or unit_time_named(label):
         return label
     unit = telling_unit(label) or plain_unit(label)
     quantity = quantity_of(unit)
@@ -114,9 +167,9 @@ def _lengthen(sheet: Sheet, wide: dict[int, _Column], told: str) -> Sheet:
     # Rows for time and for power join, so an index column must not tell them apart.
     kept = [i for i in kept if sheet.headers[i] or len(kept) == 1]
     cells: dict[tuple[object, ...], dict[str, str]] = {}
-    lines, empty = [], []
+    rows, empty = [], []
     seen: Counter[tuple[object, ...]] = Counter()
-    for row, line in enumerate(sheet.lines):
+    for row in range(len(sheet.lines)):
         start = tuple(sheet.columns[i][row] for i in kept)
         label = "" if metric is None else sheet.columns[metric][row].strip()
         if unit is not None and not split_header(label).unit:
@@ -134,17 +187,15 @@ def _lengthen(sheet: Sheet, wide: dict[int, _Column], told: str) -> Sheet:
             if key not in cells:
                 cells[key] = dict(zip(map(str, kept), start, strict=True))
                 cells[key][column.knob or "core_mhz"] = column.setting
-                lines.append(line)
+                rows.append(row)
             cells[key][measure] = cell
     names = {str(i): sheet.headers[i] or "workload" for i in kept}
     keys = list(dict.fromkeys(name for record in cells.values() for name in record))
     notes = [f"Some settings have no value in {sheet.place(empty)}."] if empty else []
     long = replace(
-        sheet,
+        sheet.without(range(len(sheet.headers))).select(rows, *notes),
         headers=[names.get(key, key) for key in keys],
         columns=[[record.get(key, "") for record in cells.values()] for key in keys],
-        lines=lines,
-        notes=(*sheet.notes, *notes),
     )
     _check_units(long)
     return long
@@ -159,7 +210,7 @@ def _by_cells(sheet: Sheet, wide: dict[int, _Column], row: int, cell: str) -> st
     raise sheet.error(
         row,
         f"nothing says what {quoted(cell)} measures.",
-        'Run `wattsweep import` with --column "time_ms=*", '
+        f"Run `wattsweep import` with {column_option('time_ms', EVERY_SETTING)}, "
         "or add a column `metric` with time_ms, power_w or energy_j in each row.",
     )
 
