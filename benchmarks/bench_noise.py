@@ -16,7 +16,7 @@ from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Verdict, recommend
 from wattsweep_analysis.tables import load_points
 
-TABLES, NOISE, LIMIT, TOLERANCE = 400, 0.03, 0.05, 0.015
+TABLES, NOISE, LIMIT, TOLERANCE = 300, 0.03, 0.05, 0.015
 A100 = DATA_DIR / "sweeps/a100-spec-accel.csv"
 _NOISY_APPLICATIONS = ("bfs", "histo")  # too noisy to stand for a truth
 
@@ -62,13 +62,11 @@ def cases(seed: int) -> Iterator[tuple[str, list[Truth], bool]]:
 
 def headline() -> None:
     points = load_points(A100).points
-    print(
-        "\n| a100-spec-accel.csv | Answers | Mean saving | Mean slowdown | --raw: saving | slowdown |"
-    )
+    print("\n| a100-spec-accel.csv | Changed | Saving | Slowdown | --raw: saving | slowdown |")
     print("|---|---|---|---|---|---|")
     for name, goal in (("no limit", Goal()), ("--max-slowdown 5%", Goal(max_slowdown=LIMIT))):
         fit, raw = (recommend(points, goal, raw=raw) for raw in (False, True))
-        answered = sum(answer.energy_saving is not None for answer in fit.recommendations)
+        answered = sum(answer.verdict is Verdict.CHANGE for answer in fit.recommendations)
         means = (mean for r in (fit, raw) for mean in (r.mean_energy_saving, r.mean_slowdown))
         print(f"| {name} | {answered} | {' | '.join(f'{mean:.1%}' for mean in means)} |")
 

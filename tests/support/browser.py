@@ -18,7 +18,10 @@ def opened(browser, path, width=1280, **options):
     viewport = {"width": width, "height": 900}
     with browser.new_context(viewport=viewport, offline=True, **options) as context:
         page, trouble, url = context.new_page(), [], path.as_uri()
-        page.on("request", lambda request: request.url == url or trouble.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.split("#")[0] == url or trouble.append(request.url),
+        )
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", trouble.append)
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))

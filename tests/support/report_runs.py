@@ -28,3 +28,18 @@ def simulated_survey(folder):
     return wattsweep.sweep(
         workloads="gemm,stream", simulate="h100x3", engine="inline", out=folder, **grid
     )
+
+
+def served(**fields):
+    """A server at 10 requests a second. At 900 MHz its ttft:p99 is 0.9 s, and it saves 35%."""
+    rows = [
+        (None, 400, 0.5, 0.02),
+        (1200, 330, 0.6, 0.0208),
+        (900, 260, 0.9, 0.03),
+        (600, 200, 5, 1),
+    ]
+    fields = {"requests_per_s": 10, "per": "request"} | fields
+    return [
+        measured(clock, 0.1, power_w, latencies_s={"ttft_p99_s": ttft, "itl_mean_s": itl}, **fields)
+        for clock, power_w, ttft, itl in rows
+    ]

@@ -17,9 +17,11 @@ FEWEST_IN_A_LINE = 8  # with fewer, noise cannot be told from shape
 _MOST_IN_A_LINE = 400  # the work grows with the square; no GPU has more clocks
 _LEAST_NOISE = 5e-4  # below this the rows come from a formula, or might as well
 # A limit is held against the fitted time, raised where the true time might be well above that.
-_TOLERANCE, _STANDARD_ERRORS = 0.015, 2.0
+_TOLERANCE, _STANDARD_ERRORS = 0.015, 1.645  # one-sided 95%
+# Real curves have steps that are too small to see through the noise. As a share of that noise:
+_UNSEEN_SHAPE = 0.4
 
-Rows = NDArray[np.intp]
+Line = tuple[NDArray[np.intp], tuple[float, ...]]  # its rows, and log(knob) at each
 
 
 class _Fitted(NamedTuple):
@@ -40,16 +42,16 @@ def fitted(curve: Curve) -> Curve | None:
     if not lines or raw.default.energy_j is None:
         return None
     log_times = np.log(raw.time.values)
-    time = _fit(log_times, lines, raw.default_row)
-    power = _fit(np.log(raw.energy.values) - log_times, lines, raw.default_row)
+    time = _fit(log_times, lines, raw.default_row, is_time=True)
+    power = _fit(np.log(raw.energy.values) - log_times, lines, raw.default_row, is_time=False)
     if max(time.noise, power.noise) < _LEAST_NOISE or _repeats_know_better(raw, time, power):
         return None
     arrays = _with_fit(raw, time, power)
     return replace(curve, points=arrays, noise=Noise(time.noise, power.noise))
 
 
-def _lines(raw: PointArrays) -> Iterator[tuple[Rows, tuple[float, ...]]]:
-    """Along the knob with the most values, for each value of the others; with their log(knob)."""
+def _lines(raw: PointArrays) -> Iterator[Line]:
+    """Along the knob with the most values, for each value of the others."""
     positions = np.nan_to_num(raw.positions)
     along = int(np.argmax([len(set(column)) for column in positions.T.tolist()]))
     x, others = positions[:, along], np.delete(positions, along, axis=1)
@@ -62,7 +64,7 @@ def _lines(raw: PointArrays) -> Iterator[tuple[Rows, tuple[float, ...]]]:
                 yield part, tuple(np.log(x[part]).tolist())
 
 
-def _fit(logs: Floats, lines: list[tuple[Rows, tuple[float, ...]]], default: int) -> _Fitted:
+def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fitted:
     """A point outside the lines keeps its value, and is as noisy as a row of the lines."""
     smoothed = [(rows, smooth(x, logs[rows])) for rows, x in lines]
     noise = float(np.sqrt(sum(own.noise**2 for _, own in smoothed) / len(smoothed)))
@@ -75,7 +77,10 @@ def _fit(logs: Floats, lines: list[tuple[Rows, tuple[float, ...]]], default: int
             # A default that is slower or hungrier than both its neighbours would flatter them all.
             if 0 < place < len(rows) - 1:
                 values[default] = np.median(own.values[place - 1 : place + 2])
-    errors = np.sqrt(np.maximum(variances + variances[default] - 2 * with_default, 0))
+            elif is_time and place:  # as would the highest setting, if it met a warm-up
+                values[default] = own.values[-2:].min()
+    of_ratios = np.maximum(variances + variances[default] - 2 * with_default, 0)
+    errors = np.sqrt(of_ratios + (_UNSEEN_SHAPE * noise) ** 2)
     return _Fitted(values - values[default], errors, np.nan_to_num(logs - values), noise)
 
 

@@ -174,6 +174,9 @@ def _trial(rows: tuple[Point, ...], cycle: Cycle | None) -> Trial:
     energies_j = [energy_j for energy_j in map(_energy_j, rows) if energy_j]
     slowest = max(times_s, key=lambda time_s: time_s.value)
     energy_j = total(energies_j) if len(energies_j) == len(rows) else None
+    if cycle is not None:
+        slowest = cycle.without_drift(slowest, rows[0])
+        energy_j = energy_j and cycle.without_drift(energy_j, rows[0])
     return Trial(rows, slowest, energy_j, is_mixed(rows), cycle)
 
 

@@ -31,7 +31,7 @@ def answer_for(
     curve = replace(curve, chosen_on=chosen_on)
     # A server's time for a request is set by its clients, and says nothing of the GPU.
     if not _is_server(curve) and (cause := impossibility(curve.as_answered)):
-        return _recommendation(curve, Decision(Verdict.INCONCLUSIVE, cause), goal), curve
+        answer = _recommendation(curve, Decision(Verdict.INCONCLUSIVE, cause), goal)
     if answer.verdict is Verdict.INCONCLUSIVE:
         answer = replace(answer, gpu_energy_saving=None, node_energy_saving=None)
     if notes := (*notes, *host_notes(answer, goal)):
@@ -102,14 +102,14 @@ def _choose_on_fit(fit: Curve, goal: Goal) -> Decision:
     if choice.verdict is not Verdict.KEEP_DEFAULT:
         return choice
     for option in ranked_options(fit, goal):
-        point, saving = option.point, option.energy_ratio
-        is_likely_allowed = option.allowed or (
-            goal.allows_slowdown(point.time_ratio.value - 1)
+        point, saving, cost = option.point, option.energy_ratio, option.cost_ratio
+        time = point.time_ratio
+        may_be_allowed = option.allowed or (
+            goal.allows_slowdown((time.low or time.value) - 1)
             and goal.allows_power(point.gpu_power_w or 0.0)
             and not goal.other_limits
         )
-        if is_likely_allowed and option.cost_ratio.value < 1 - SAVING_WORTH_KNOWING:
-            time = point.time_ratio
+        if may_be_allowed and (cost.low or cost.value) < 1 - SAVING_WORTH_KNOWING:
             return Decision(
                 Verdict.INCONCLUSIVE,
                 f"The rows scatter too much to tell: {point.setting} saves "
@@ -173,9 +173,11 @@ def _recommendation(curve: Curve, choice: Decision, goal: Goal) -> Recommendatio
         default_latencies_s=default.latencies_s,
         flags=tuple(Caution(flag, flag.meaning, flag.next_step) for flag in flags),
     )
-    if choice.verdict in (Verdict.NO_DATA, Verdict.INCONCLUSIVE):
+    if choice.verdict is Verdict.NO_DATA:
         return answer
     answer = with_node_saving(answer, point, default, goal)
+    if choice.verdict is Verdict.INCONCLUSIVE:
+        return answer
     if choice.option is None:
         return replace(answer, energy_saving=0.0, slowdown=0.0, objective_saving=0.0)
     energy, time = choice.option.energy_ratio, point.time_ratio

@@ -88,6 +88,8 @@ def _summary(answer: Recommendation, goal: Goal) -> Iterator[str]:
                 f"The figures assume {phase.own_setting} during the phase {phase.name}, "
                 "which only `wattsweep run --from RUN` can apply."
             )
+    if answer.is_unconfirmed:
+        yield wording.UNCONFIRMED
     yield from wording.caveats_of(answer)
 
 

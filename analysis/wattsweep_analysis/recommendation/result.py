@@ -174,7 +174,7 @@ class Recommendation:
 @dataclass(frozen=True, kw_only=True)
 class Recommendations:
     recommendations: tuple[Recommendation, ...]
-    mean_energy_saving: float | None  # over the workloads that have a figure
+    mean_energy_saving: float | None  # an inconclusive workload counts as 0, one without data not
     mean_slowdown: float | None
     goal: Goal
     sources: tuple[Source, ...]

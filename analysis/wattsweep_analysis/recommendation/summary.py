@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 import pyarrow as pa
 
@@ -63,20 +64,30 @@ def summarise(
     assumptions: Assumptions | None = None,
 ) -> Recommendations:
     """`curves` has one for each answer."""
-    saving = _mean(answer.energy_saving for answer in answers)
-    with_node = [answer for answer in answers if answer.node_energy_saving is not None]
+    counted = _counted(answers)
+    with_node = [answer for answer in counted if answer.default_host_power_w is not None]
     return Recommendations(
         recommendations=tuple(answers),
-        mean_energy_saving=saving,
-        mean_slowdown=_mean(answer.slowdown for answer in answers),
+        mean_energy_saving=_mean(answer.energy_saving for answer in counted),
+        mean_slowdown=_mean(answer.slowdown for answer in counted),
         mean_gpu_energy_saving=_mean(answer.gpu_energy_saving for answer in with_node),
         mean_node_energy_saving=_mean(answer.node_energy_saving for answer in with_node),
         goal=goal,
         sources=tuple(dict.fromkeys(curve.source for curve in curves)),
-        yearly=_yearly(answers, goal, assumptions or Assumptions()),
+        yearly=_yearly(counted, goal, assumptions or Assumptions()),
         notes=tuple(_general_notes(answers, curves, goal)),
         curves=tuple(curves),
     )
+
+
+def _counted(answers: Sequence[Recommendation]) -> list[Recommendation]:
+    """An inconclusive workload stays at its default, and leaving it out would flatter the mean."""
+    if all(answer.energy_saving is None for answer in answers):
+        return []
+    nothing: dict[str, Any] = dict.fromkeys(
+        ("energy_saving", "slowdown", "gpu_energy_saving", "node_energy_saving"), 0.0
+    )
+    return [replace(a, **nothing) if a.verdict is Verdict.INCONCLUSIVE else a for a in answers]
 
 
 def _mean(fractions: Iterable[float | None]) -> float | None:

@@ -1,6 +1,6 @@
 """The parts of an answer that the terminal, the scripts and the report all say alike."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from wattsweep_analysis.goal import Goal
@@ -45,7 +45,9 @@ def full_reason(answer: Recommendation) -> str:
 def coverage(answer: Recommendation) -> str:
     """`covers` as a sentence, if it is only a phrase."""
     covers = answer.covers or ""
-    return f"The answer covers {covers.rstrip('.')}." if covers[:1].islower() else covers
+    return (
+        f"The answer covers {covers.rstrip('.')}." if covers and not covers[0].isupper() else covers
+    )
 
 
 def host_of(answer: Recommendation) -> str:
@@ -134,16 +136,18 @@ def phase_columns(answer: Recommendation) -> dict[str, list[str]]:
     return {header: cells for header, cells in columns.items() if any(cells)}
 
 
-def caveats_of(answer: Recommendation) -> Iterator[str]:
+def caveats_of(answer: Recommendation) -> list[str]:
     """What must go with the answer wherever it is shown, besides its flags."""
-    if answer.is_unconfirmed:
-        yield UNCONFIRMED
-    if answer.covers:
-        yield coverage(answer)
-    yield from answer.notes
+    return [*filter(None, [coverage(answer)]), *answer.notes]
 
 
-def most_urgent_first(remarks: Iterable[tuple[str, str]], workloads: int) -> list[str]:
-    """Each of the (workload, remark) pairs once. A long list is cut, but never before these."""
-    ordered = sorted(remarks, key=lambda pair: pair[1] not in (COSTS_THE_NODE, UNCONFIRMED))
-    return each_remark_once(ordered, workloads)
+def remarks_on_all(
+    answers: Sequence[Recommendation], remarks_of: Callable[[Recommendation], Iterable[str]]
+) -> list[str]:
+    """Each remark once, with the workloads that it is about. The most urgent come first."""
+    pairs = [(answer.workload, remark) for answer in answers for remark in remarks_of(answer)]
+    if len(answers) > 1 and (unconfirmed := [a for a in answers if a.is_unconfirmed]):
+        named = unconfirmed if any(answer.confirmed for answer in answers) else answers
+        pairs += [(answer.workload, UNCONFIRMED) for answer in named]
+    pairs.sort(key=lambda pair: pair[1] not in (COSTS_THE_NODE, UNCONFIRMED))
+    return each_remark_once(pairs, len(answers))

@@ -106,18 +106,18 @@ def overview_charts(answers: Sequence[Recommendation]) -> list[Chart]:
 
 def remarks_of(answer: Recommendation) -> list[str]:
     """Its headline says the rest."""
-    return [*filter(None, [wording.coverage(answer)]), *map(str, answer.flags), *answer.notes]
+    return [*map(str, answer.flags), *wording.caveats_of(answer)]
 
 
 def overall_remarks(result: Recommendations) -> Iterator[str]:
     """Each remark once, with the workloads that it is about."""
     answers = result.recommendations
-    pairs = [(answer.workload, remark) for answer in answers for remark in remarks_of(answer)]
-    if len(answers) > 1:
-        pairs += [(a.workload, wording.UNCONFIRMED) for a in answers if a.is_unconfirmed]
-        unsure = (answer for answer in answers if answer.verdict is Verdict.INCONCLUSIVE)
-        pairs += [(answer.workload, wording.full_reason(answer)) for answer in unsure]
-    remarks = wording.most_urgent_first(pairs, len(answers))
+
+    def with_doubts(answer: Recommendation) -> list[str]:
+        is_unsaid = len(answers) > 1 and answer.verdict is Verdict.INCONCLUSIVE
+        return [*([wording.full_reason(answer)] if is_unsaid else []), *remarks_of(answer)]
+
+    remarks = wording.remarks_on_all(answers, with_doubts)
     yield from remarks[:_MOST_REMARKS]
     if len(remarks) > _MOST_REMARKS:
         yield f"{len(remarks) - _MOST_REMARKS:,} more remarks stand with their workloads."

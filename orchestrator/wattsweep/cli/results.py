@@ -48,7 +48,7 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
 
     The goal is the one that the run was made with; each goal option replaces its part of it.
     Savings are against the default on the same GPU, with 95% confidence intervals. The exit code
-    is 3 if an answer is inconclusive.
+    is 3 if the data is inconclusive, and no workload has an answer.
     """
     from wattsweep.api.recommend import emitted
 
@@ -74,7 +74,7 @@ def recommend(as_json: bool, emit: str | None, **options: Any) -> None:
         from wattsweep.cli.views.recommendations import show_recommendations
 
         show_recommendations(result)
-    if is_inconclusive:
+    if result.mean_energy_saving is None:
         raise typer.Exit(ExitCode.PARTIAL)
 
 

@@ -6,9 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import wattsweep
-from tests.support.browser import chromium_at, opened, wait_until_drawn
+from tests.support.browser import opened, wait_until_drawn
 from tests.support.measured import measured
-from tests.support.programs import program
 from tests.support.report_runs import HOSTILE, stored, valley
 from wattsweep_core.flags import Flag
 from wattsweep_core.gpu import Source
@@ -16,15 +15,8 @@ from wattsweep_core.point import Status
 from wattsweep_core.store.manifest import Manifest
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
 
 ENERGY = "#detail figure[data-name=energy]"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium_at(program("chromium")) as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")

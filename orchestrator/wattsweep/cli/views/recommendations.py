@@ -17,6 +17,7 @@ from wattsweep_core.quantities import number, percent
 from wattsweep_core.setting import Knob
 
 _LONGEST_INLINE_NAME = 40
+_MOST_ROWS = 1_000
 _TITLES = {Verdict.KEEP_DEFAULT: "keep the default", Verdict.INCONCLUSIVE: "inconclusive"}
 
 
@@ -31,6 +32,8 @@ def show_recommendations(result: Recommendations) -> None:
         out.print(plot, "")
     if len(answers) > 1:
         out.print(_table(result), "")
+    if len(answers) > _MOST_ROWS:
+        out.print(f"{len(answers) - _MOST_ROWS:,} more workloads are in --json, and in the mean.")
     for line in _one_answer(answers[0], result.goal) if len(answers) == 1 else _mean(result):
         out.print(line)
     out.print(f"Goal: {result.goal}.")
@@ -47,8 +50,8 @@ def _slowdown(answer: Recommendation) -> str:
 
 
 def _table(result: Recommendations) -> Table:
-    answers = result.recommendations
-    varied = {knob for curve in result.curves for knob in curve.varied_knobs}
+    answers = result.recommendations[:_MOST_ROWS]
+    varied = {knob for curve in result.curves[:_MOST_ROWS] for knob in curve.varied_knobs}
     knobs = [knob for knob in Knob if knob in varied] or [Knob.CORE]
     labels = {
         "GPU": [(a.gpu_model or "-").removeprefix("NVIDIA ") for a in answers],
@@ -146,16 +149,16 @@ def _costs(answer: Recommendation, goal: Goal) -> Iterator[tuple[str, str]]:
 
 
 def _mean(result: Recommendations) -> Iterator[RenderableType]:
-    counted = [a for a in result.recommendations if a.energy_saving is not None]
-    if not counted:
+    if result.mean_energy_saving is None:
         yield Text("Nothing can be recommended.", "bold")
         return
+    counted = [a for a in result.recommendations if a.verdict is not Verdict.NO_DATA]
     defaults = {answer.default for answer in counted}
     default = defaults.pop() if len(defaults) == 1 else None
     is_served = not result.mean_slowdown and any(answer.latencies_s for answer in counted)
     cost = "" if is_served else f" for {percent(result.mean_slowdown)} slowdown"
     yield Text(
-        f"Mean of {len(counted)}: {result.mean_energy_saving:.1%} of energy saved{cost}, "
+        f"Mean of {len(counted):,}: {result.mean_energy_saving:.1%} of energy saved{cost}, "
         f"against {default_name(default)}.",
         "bold",
     )
@@ -196,14 +199,14 @@ def knob_cell(answer: Recommendation, knob: Knob, *, first: bool) -> str:
 
 def remarks_on(answers: Sequence[Recommendation]) -> Iterator[str]:
     """Each remark once, with the workloads that it is about."""
-    pairs = [(a.workload, str(caution)) for a in answers for caution in a.flags]
-    is_alone = len(answers) == 1  # then the answer itself has said all but its notes
-    for answer in answers:
-        own = list(answer.notes if is_alone else wording.caveats_of(answer))
-        if not is_alone and answer.verdict is not Verdict.CHANGE:
-            own.append(wording.full_reason(answer))
-        pairs += [(answer.workload, remark) for remark in own]
-    remarks = wording.most_urgent_first(pairs, len(answers))
+
+    def remarks_of(answer: Recommendation) -> list[str]:
+        if len(answers) == 1:  # the answer itself has said the rest
+            return [*map(str, answer.flags), *answer.notes]
+        reasons = [] if answer.verdict is Verdict.CHANGE else [wording.full_reason(answer)]
+        return [*map(str, answer.flags), *wording.caveats_of(answer), *reasons]
+
+    remarks = wording.remarks_on_all(answers, remarks_of)
     yield from remarks[:_MOST_REMARKS]
     if len(remarks) > _MOST_REMARKS:
         yield f"{len(remarks) - _MOST_REMARKS} more remarks are in --json."
