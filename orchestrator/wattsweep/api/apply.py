@@ -90,7 +90,13 @@ def apply(
         # It imports the analysis, which a profile does without.
         from wattsweep.api.recommended import check_origin, with_recommended_setting
 
-        plan, answer = with_recommended_setting(plan, plan.from_run, "", notes.append)
+        plan, answer, _ = with_recommended_setting(plan, plan.from_run, "", notes.append)
+        if not plan.force and any(phase.own_setting is not None for phase in answer.phases):
+            raise InputError(
+                "That recommendation gives a phase of the job a setting of its own, and a lasting "
+                "setting cannot follow phases.",
+                "Use `run --from`, or pass --force to have the main setting throughout.",
+            )
     with _selection(plan, notes) as selection:
         if answer is not None and not plan.force:
             for gpu in selection.gpus:

@@ -76,6 +76,7 @@ def status() -> NodeStatus:
 
 def _lasting() -> tuple[LastingStatus, ...]:
     records = [record for record in list_lasting() if record.in_this_boot().holds]
+    records.sort(key=lambda record: (len(record.gpu_label), record.gpu_label))  # by index
     looks = [in_daemon_thread(partial(other_writers, r, hardware.open_reader)) for r in records]
     wait(looks, _DRIVER_PATIENCE_S)  # a hung driver must not hang `status`
     statuses = []

@@ -62,7 +62,10 @@ def daemon(as_json: bool, **options: Any) -> None:
     flag("--from RUN", "Use the setting that this run recommends.", Path).replace(name="from_run"),
     flag("-w --workload NAME", "The workload whose setting to use, if the run has several."),
     flag("--max-slowdown PERCENT", "With --from, use this limit in place of the run's own."),
-    flag("--force", "With --from, take a setting that was simulated or is for another model."),
+    flag(
+        "--force",
+        "With --from, take a setting that is simulated, or for another model or one phase.",
+    ),
     flag("--persist", "Keep the setting across reboots. The daemon sets it again when it starts."),
     *_SELECTION,
 )
