@@ -18,13 +18,12 @@ from wattsweep_agents.daemon.ownership import Ownership, UnknownOwnerError
 from wattsweep_agents.daemon.peer import Peer
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_agents.guard.access import Access, read_access
-from wattsweep_agents.guard.lasting import read_lasting
 from wattsweep_agents.guard.lease import lease_ended
 from wattsweep_agents.guard.link import Caller, Message, pack_error, user_name
 from wattsweep_agents.guard.owner import ProcessId
-from wattsweep_agents.guard.site import baseline_locks, with_locks
+from wattsweep_agents.guard.site import default_locks, with_locks
 from wattsweep_agents.guard.site_file import DEFAULT_SITE_CONFIG, site_config_path
-from wattsweep_agents.guard.state_dir import GpuFiles, state_dir
+from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import (
     GpuBusyError,
@@ -248,6 +247,4 @@ class Session:
 def _as_found(reader: GpuReader) -> GpuInfo:
     """Read under the GPU's lock, once its guard has undone whatever was left over."""
     gpu = replace(reader.info, found_power_limit_w=reader.power_limit_w())
-    lasting = read_lasting(GpuFiles(state_dir(), gpu.uuid))
-    locks = baseline_locks(site_config_path(), gpu)
-    return with_locks(gpu, locks | (lasting.locks if lasting else {}))
+    return with_locks(gpu, default_locks(site_config_path(), gpu, state_dir()))

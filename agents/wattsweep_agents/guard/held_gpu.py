@@ -23,7 +23,7 @@ from wattsweep_agents.guard.lasting import Hold, combined, read_lasting
 from wattsweep_agents.guard.lasting_knobs import LastingKnobs
 from wattsweep_agents.guard.owner import Owner
 from wattsweep_agents.guard.recovery import Outcome, Recovery
-from wattsweep_agents.guard.site import baseline_locks
+from wattsweep_agents.guard.site import baseline_locks, default_locks
 from wattsweep_agents.guard.state_dir import GpuFiles
 from wattsweep_core.device import GpuControl
 from wattsweep_core.errors import (
@@ -52,7 +52,7 @@ class HeldGpu:
         """The GPU's knobs, which are put back however the block ends."""
         refuse_mig(self._control.info)
         journal = Journal(self._files.uuid, self._owner.gpu_label, boot_id(), str(self._owner), ())
-        baseline = self._default_locks()
+        baseline = default_locks(self._site_config, self._control.info, self._files.folder)
         knobs = Knobs(self._control, record=self._record(journal), permit=permit, baseline=baseline)
         try:
             yield knobs
@@ -93,10 +93,6 @@ class HeldGpu:
 
     def _site_locks(self) -> dict[Control, Value]:
         return baseline_locks(self._site_config, self._control.info)
-
-    def _default_locks(self) -> dict[Control, Value]:
-        lasting = read_lasting(self._files)
-        return self._site_locks() | (lasting.locks if lasting else {})
 
     def _lasting_knobs(self) -> LastingKnobs:
         label = self._owner.gpu_label

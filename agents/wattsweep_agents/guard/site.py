@@ -7,7 +7,7 @@ from typing import Any
 
 from wattsweep_agents.guard.access import Access, read_access
 from wattsweep_agents.guard.knobs import Control, Value
-from wattsweep_agents.guard.lasting import Lasting, combined, list_lasting
+from wattsweep_agents.guard.lasting import Lasting, combined, list_lasting, read_lasting
 from wattsweep_agents.guard.site_file import (
     EXAMPLES,
     fitting_sections,
@@ -15,7 +15,7 @@ from wattsweep_agents.guard.site_file import (
     refuse_unknown_keys,
 )
 from wattsweep_agents.guard.site_file import site_config_path as site_config_path
-from wattsweep_agents.guard.state_dir import goes_through_daemon
+from wattsweep_agents.guard.state_dir import GpuFiles, goes_through_daemon
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.text import some_of
@@ -40,6 +40,12 @@ def baseline_locks(path: Path | None, gpu: GpuInfo) -> dict[Control, Value]:
                 f'Correct it, or give this model a section of its own: [baseline."{gpu.model}"].',
             )
     return locks
+
+
+def default_locks(path: Path | None, gpu: GpuInfo, folder: Path) -> dict[Control, Value]:
+    """The locks that a run returns to: those of a lasting setting, or else the site's."""
+    lasting = read_lasting(GpuFiles(folder, gpu.uuid))
+    return baseline_locks(path, gpu) | (lasting.locks if lasting else {})
 
 
 def with_locks(gpu: GpuInfo, locks: Mapping[Control, Any]) -> GpuInfo:

@@ -14,7 +14,8 @@ from wattsweep.selftests.result import CheckResult, verdict
 from wattsweep.selftests.sensors import mean_power_w, median_of
 from wattsweep_agents.guard import DetachedGuard, list_claims
 from wattsweep_agents.guard.knobs import Control
-from wattsweep_agents.guard.site import baseline_locks, site_config_path
+from wattsweep_agents.guard.site import default_locks, site_config_path
+from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_core.device import Guard
 from wattsweep_core.errors import (
     CudaUnavailableError,
@@ -173,7 +174,7 @@ def _loaded_if_possible(gpu: GpuUnderTest, workload: str) -> Iterator[bool]:
 
 def _clocks_to_try(gpu: GpuInfo) -> list[int]:
     """Four clocks up to the highest, or up to the site's own lock."""
-    site_lock = baseline_locks(site_config_path(), gpu).get(Control.CORE_LOCK)
+    site_lock = default_locks(site_config_path(), gpu, state_dir()).get(Control.CORE_LOCK)
     offered = [mhz for mhz in gpu.core_clocks_mhz() if not site_lock or mhz <= site_lock[1]]
     if len(offered) < 2:
         raise NotSupportedError("This GPU offers no choice of core clocks.")
