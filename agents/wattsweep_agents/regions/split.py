@@ -13,8 +13,9 @@ from wattsweep_agents.sampling.ticks import Tick
 
 TICKS_AROUND = 2  # on each side
 
-_NOISE_SHARE = 0.03
+_NOISE_SHARE = 0.05
 _UNCONFIRMED_SHARE = 0.15  # for a power that only one tick interval shows
+_SKEW_S = 0.0015  # between an edge and the change of power that the counter sees
 _FALL_S = 0.01  # for how long power may outlast the work
 
 
@@ -67,8 +68,9 @@ def split_interval(
     middle = Stretch(middle_s, mean_w, middle_s * unknown_w)
     (head_j, middle_j, _), unexplained_j = _corrected((head, middle, tail), total_j)
     fall_j = abs(middle_j - tail.power_w * middle_s) * _FALL_S / (middle_s + _FALL_S)
-    before_j = head.doubt_j + unexplained_j / 2
-    after_j = tail.doubt_j + unexplained_j / 2 + (fall_j if tail.duration_s else 0.0)
+    either_j = unexplained_j / 2 + _SKEW_S * abs(head.power_w - tail.power_w)
+    before_j = head.doubt_j + either_j
+    after_j = tail.doubt_j + either_j + (fall_j if tail.duration_s else 0.0)
     first_j = start.energy_j + head_j
     return Split(
         start_s,
