@@ -38,7 +38,12 @@ def gres_devices(
     configured = re.search(r"\sGres=(\S*)", node_record)
     entries = _ENTRY.findall(configured[1]) if configured else []
     count = sum(int(number or 1) for name, number, _ in entries if name == "gpu")
-    minors, by_file = _listed_files(gres_conf, node)
+    try:
+        minors, by_file = _listed_files(_with_includes(gres_conf), node)
+    except (OSError, RecursionError):
+        minors, by_file = [], False
+        if not all(layout.minor_number == index for index, layout in enumerate(layouts)):
+            return []  # the two orders differ, and it is not known which one Slurm uses
     if by_file and len(minors) == count:
         by_minor = {layout.minor_number: Device(layout.uuid) for layout in layouts}
         return [] if None in by_minor else [by_minor.get(minor) for minor in sorted(minors)]
@@ -51,15 +56,20 @@ def gres_devices(
     return devices if len(devices) == count else []
 
 
-def _listed_files(gres_conf: Path, node: str) -> tuple[list[int], bool]:
+def _with_includes(file: Path) -> str:
+    text = re.sub(r"#.*", "", file.read_text("utf-8-sig", errors="replace"))
+    return re.sub(
+        r"(?im)^\s*include\s+(\S+)", lambda match: _with_includes(file.parent / match[1]), text
+    )
+
+
+def _listed_files(text: str, node: str) -> tuple[list[int], bool]:
     """The N of each /dev/nvidiaN that is listed for the node, and whether those give the order."""
-    try:
-        text = gres_conf.read_text(errors="replace")
-    except OSError:
-        return [], False
     minors, detects, has_links = [], "off", False
-    for line in re.sub(r"#.*", "", text).replace("\\\n", " ").splitlines():
-        fields = {key.lower(): value.strip('"') for key, value in re.findall(r"(\w+)=(\S+)", line)}
+    for line in text.replace("\\\n", " ").splitlines():
+        fields = {
+            key.lower(): value.strip('"') for key, value in re.findall(r"(\w+)\s*=\s*(\S+)", line)
+        }
         if node not in expand_hostlist(fields.get("nodename", node)):
             continue
         if "autodetect" in fields and ("nodename" in fields or detects == "off"):

@@ -18,6 +18,7 @@ from wattsweep_agents.owners.owner import Allocations, Device, Kind, Owner
 from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.hostlist import expand_hostlist
 
+_CONFIGLESS_FOLDER = Path("/run/slurm/conf")  # slurmd's copy of the controller's files
 _TIMEOUT_S = 30.0
 # squeue has the controller send every job of the cluster. So it runs only when the node's own
 # record or the GPUs' processes have changed, or after this long.
@@ -89,8 +90,9 @@ class Slurm:
             self._list_jobs()
         self._signs = signs
 
-        gres_conf = Path(os.environ.get("SLURM_CONF") or _value("SLURM_CONF", self._config))
-        devices = gres_devices(gres_conf.with_name("gres.conf"), self._node, record, layouts)
+        slurm_conf = Path(os.environ.get("SLURM_CONF") or _value("SLURM_CONF", self._config))
+        folder = slurm_conf.parent if os.path.exists(slurm_conf) else _CONFIGLESS_FOLDER
+        devices = gres_devices(folder / "gres.conf", self._node, record, layouts)
         return self._place(devices)
 
     def _place(self, devices: Sequence[Device | None]) -> Allocations:

@@ -38,11 +38,16 @@ def test_what_a_job_holds(text, held):
         ),
         ("AutoDetect=nvml # Name=gpu File=/dev/nvidia0", 3, "abc"),
         ("AutoDetect=nvml\nName=gpu File=/dev/nvidia[0,2]", 2, "ab"),
+        ('\ufeffname = GPU \\\r\n  file="/dev/nvidia[0-2]"\r\n', 3, "bca"),
+        ("Include more.conf", 3, "bca"),
+        ("Include absent.conf", 3, ""),
+        ("Include gres.conf", 3, ""),
         ("AutoDetect=nvml", 8, ""),  # as inside a job, which sees 3 of the 8
     ],
 )
 def test_slurms_numbers_follow_the_files_or_the_driver(tmp_path, conf, count, boards):
     (tmp_path / "gres.conf").write_text(conf)
+    (tmp_path / "more.conf").write_text("Name=gpu File=/dev/nvidia[0-2]")
     record = f"NodeName=g1\n   Gres=gpu:h100:{count}(S:0-1)\n"
     devices = gres_devices(tmp_path / "gres.conf", "g1", record, BOARDS)
     assert "".join(device.board_uuid for device in devices) == boards
