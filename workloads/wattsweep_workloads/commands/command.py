@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+import signal
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -202,6 +203,8 @@ class Command:
             cause += "\n  ".join(["\nIts last output:", *lines])
         if ended.end_s - ended.start_s >= (self._spec.timeout_s or math.inf):
             fix = "Allow it more time: it runs longer at low clocks."
+        elif ended.code - 128 in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            fix = ""  # somebody told it to end
         else:
             fix = "Check that it runs on its own."
         error = WorkloadFailedError(cause, fix)
