@@ -38,7 +38,7 @@ def measure(
     on_update: OnUpdate | None = None,
     **options: Unpack[MeasureOptions],
 ) -> Measured:
-    """Measure the time, power and energy of a command or of workloads.
+    """Measure the time, power and energy of a command, of workloads or of a running server.
 
     It changes no setting, and needs no root.
 
@@ -50,6 +50,12 @@ def measure(
     """
     recorder = open_recorder("measure", out, on_update, always_stored=False)
     plan = plan_for("measure", options, recorder.note, fixed={"observe": True})
+    if plan.attach or plan.metric_url is not None or plan.work is not None:
+        from wattsweep.serving.measuring import measure_server
+
+        measure_server(plan, recorder)
+        stored = open_run(recorder.folder) if recorder.folder else None
+        return Measured(tuple(recorder.points), None, stored)
     resolved = resolve_plan(plan, recorder, group_size=None if plan.command else 1)
     resolved = _with_output(resolved, output)
     schedule = GridSchedule(resolved, rounds=1 if plan.command else plan.repeat)
