@@ -112,8 +112,13 @@ def natural_order(workload: str, gpu_model: str | None) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), workload.lower()), gpu_model or ""
 
 
-def curve_of(trials: Sequence[Trial], baseline: Setting | None = None) -> Curve:
-    """The curve of trials that belong together, as `split_by_curve` gives them."""
+def curve_of(
+    trials: Sequence[Trial], baseline: Setting | None = None, points: PointArrays | None = None
+) -> Curve:
+    """The curve of trials that belong together, as `split_by_curve` gives them.
+
+    With `points`, the trials need only be the default's and the unusable ones.
+    """
     usable = [trial for trial in trials if trial.usable]
     first = (usable or trials)[0]
     rows = [row for trial in usable or trials for row in trial.rows]
@@ -138,7 +143,7 @@ def curve_of(trials: Sequence[Trial], baseline: Setting | None = None) -> Curve:
         problem = f"The default has no usable trial ({faults}); name another with --baseline."
         return replace(curve, problem=problem)
     notes = tuple(_notes(trials, default, named=baseline is not None))
-    return replace(curve, points=tuple(_points(usable, default)), notes=notes)
+    return replace(curve, points=points or tuple(_points(usable, default)), notes=notes)
 
 
 def _faults(trials: Sequence[Trial]) -> str:

@@ -1,12 +1,12 @@
 """A curve whose rows have no intervals, with each point judged by its neighbours."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from wattsweep_analysis.curves.curve import Curve, Noise
 from wattsweep_analysis.curves.estimate import Z_95
@@ -24,6 +24,9 @@ _UNSEEN_SHAPE = 0.4
 Line = tuple[NDArray[np.intp], tuple[float, ...]]  # its rows, and log(knob) at each
 
 
+_libraries = cache(ThreadpoolController)
+
+
 class _Fitted(NamedTuple):
     """One quantity at each point, as the logarithm of its ratio to the default's."""
 
@@ -38,30 +41,36 @@ def fitted(curve: Curve) -> Curve | None:
     if len(curve.points) < FEWEST_IN_A_LINE:
         return None
     raw = PointArrays.of(curve.points)
-    lines = list(_lines(raw))
+    lines = _lines(np.fmax(raw.positions, 0).tobytes(), np.isnan(raw.energy.values).tobytes())
     if not lines or raw.default.energy_j is None:
         return None
     log_times = np.log(raw.time.values)
-    time = _fit(log_times, lines, raw.default_row, is_time=True)
-    power = _fit(np.log(raw.energy.values) - log_times, lines, raw.default_row, is_time=False)
+    log_powers = np.log(raw.energy.values) - log_times
+    with _libraries().limit(limits=1, user_api="blas"):  # on such small matrices, threads only spin
+        time = _fit(log_times, lines, raw.default_row, is_time=True)
+        power = _fit(log_powers, lines, raw.default_row, is_time=False)
     if max(time.noise, power.noise) < _LEAST_NOISE or _repeats_know_better(raw, time, power):
         return None
     arrays = _with_fit(raw, time, power)
     return replace(curve, points=arrays, noise=Noise(time.noise, power.noise))
 
 
-def _lines(raw: PointArrays) -> Iterator[Line]:
+@lru_cache(maxsize=16)  # the workloads of a table mostly share their settings
+def _lines(packed_positions: bytes, packed_lacks: bytes) -> list[Line]:
     """Along the knob with the most values, for each value of the others."""
-    positions = np.nan_to_num(raw.positions)
+    lacks_energy = np.frombuffer(packed_lacks, np.bool_)
+    positions = np.frombuffer(packed_positions).reshape(len(lacks_energy), -1)
     along = int(np.argmax([len(set(column)) for column in positions.T.tolist()]))
     x, others = positions[:, along], np.delete(positions, along, axis=1)
     rows = np.lexsort((x, *others.T))
-    rows = rows[(x[rows] > 0) & ~np.isnan(raw.energy.values[rows])]
+    rows = rows[(x[rows] > 0) & ~lacks_energy[rows]]
     starts = np.flatnonzero((others[rows[1:]] != others[rows[:-1]]).any(axis=1)) + 1
-    for line in np.split(rows, starts):
-        if len(line) >= FEWEST_IN_A_LINE:
-            for part in np.array_split(line, -(-len(line) // _MOST_IN_A_LINE)):
-                yield part, tuple(np.log(x[part]).tolist())
+    return [
+        (part, tuple(np.log(x[part]).tolist()))
+        for line in np.split(rows, starts)
+        if len(line) >= FEWEST_IN_A_LINE
+        for part in np.array_split(line, -(-len(line) // _MOST_IN_A_LINE))
+    ]
 
 
 def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fitted:
@@ -81,7 +90,8 @@ def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fi
                 values[default] = own.values[-2:].min()
     of_ratios = np.maximum(variances + variances[default] - 2 * with_default, 0)
     errors = np.sqrt(of_ratios + (_UNSEEN_SHAPE * noise) ** 2)
-    return _Fitted(values - values[default], errors, np.nan_to_num(logs - values), noise)
+    residuals = np.where(np.isnan(logs), 0.0, logs - values)
+    return _Fitted(values - values[default], errors, residuals, noise)
 
 
 def _without_dips(values: Floats) -> Floats:
@@ -100,7 +110,7 @@ def _repeats_know_better(raw: PointArrays, time: _Fitted, power: _Fitted) -> boo
 
 def _with_fit(raw: PointArrays, time: _Fitted, power: _Fitted) -> PointArrays:
     sizes = np.sqrt((time.residuals @ time.residuals) * (power.residuals @ power.residuals))
-    correlation = np.clip(time.residuals @ power.residuals / (sizes or 1.0), -0.9, 1.0)
+    correlation = max(time.residuals @ power.residuals / (sizes or 1.0), -0.9)
     cross = 2 * correlation * time.errors * power.errors
     energy_errors = np.sqrt(time.errors**2 + power.errors**2 + cross)
     times = Estimates(np.exp(time.logs), Z_95 * time.errors)

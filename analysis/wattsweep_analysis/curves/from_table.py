@@ -7,7 +7,7 @@ to `curve_of`.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -52,7 +52,7 @@ def curves_of_table(table: pa.Table, baseline: Setting | None) -> list[tuple[lis
     few = iter(points_from_arrow(_take(table, [rows for rows, _ in plain])))
     for rows, arrays in plain:
         trials = trials_of([next(few) for _ in rows])
-        curves.append((trials, replace(curve_of(trials, baseline), points=arrays)))
+        curves.append((trials, curve_of(trials, baseline, arrays)))
     split = split_by_curve(trials_of(points_from_arrow(_take(table, list(map(np.sort, others))))))
     return curves + [(trials, curve_of(trials, baseline)) for trials in split]
 
@@ -94,7 +94,7 @@ class _Columns:
             return None
         if (default := self._default_among(rows, baseline)) is None:
             return None
-        settings = np.nan_to_num(self._knobs[usable], nan=-1.0)
+        settings = np.fmax(self._knobs[usable], -1.0)
         is_first = np.append(True, (settings[1:] != settings[:-1]).any(axis=1))
         if not is_first.all() and self._is_dated[usable].any():
             return None  # the default may have drifted
@@ -189,9 +189,7 @@ def _ratios(logs: Floats, starts: Rows, counts: Rows, default: int) -> tuple[Flo
 
 def _means(values: Floats, starts: Rows) -> Floats:
     counts = np.add.reduceat(~np.isnan(values), starts, dtype=np.float64)
-    means: Floats = np.add.reduceat(np.nan_to_num(values), starts) / np.where(
-        counts, counts, np.nan
-    )
+    means: Floats = np.add.reduceat(np.fmax(values, 0), starts) / np.where(counts, counts, np.nan)
     return means
 
 

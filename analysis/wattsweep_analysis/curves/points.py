@@ -127,7 +127,9 @@ class PointArrays(Sequence[CurvePoint]):
 
     @property
     def positions(self) -> Floats:
-        """`knobs`, with the default at the clocks or limit that it ran at, where that is known."""
+        """`knobs`, with a default that names none placed where it ran, if that is known."""
+        if self.default.setting.knobs:
+            return self.knobs
         positions = self.knobs.copy()
         is_swept = ~np.isnan(positions).all(axis=0)
         found = _floats(self.default.position(knob) for knob in Knob)

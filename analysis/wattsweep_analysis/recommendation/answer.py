@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
-from wattsweep_analysis.curves import Curve, Trial, curve_of
+from wattsweep_analysis.curves import Curve, CurvePoint, Trial, curve_of
 from wattsweep_analysis.curves.fit import fitted
 from wattsweep_analysis.goal import Goal, Limit
 from wattsweep_analysis.recommendation.certainty import (
-    SAVING_WORTH_KNOWING,
     choose_surely,
     is_search,
     judged,
 )
-from wattsweep_analysis.recommendation.choice import Decision, choose, ranked_options
-from wattsweep_analysis.recommendation.host import host_notes, with_node_saving
+from wattsweep_analysis.recommendation.choice import (
+    Decision,
+    Option,
+    choose,
+    choose_on_fit,
+    ranked_options,
+)
+from wattsweep_analysis.recommendation.host import host_notes, node_figures
 from wattsweep_analysis.recommendation.phases import with_phases
 from wattsweep_analysis.recommendation.physics import impossibility
 from wattsweep_analysis.recommendation.result import Caution, Recommendation, Verdict
 from wattsweep_core.point import Phase
-from wattsweep_core.quantities import percent
 from wattsweep_core.setting import Setting
 
 
@@ -73,7 +78,7 @@ def _answer(
         answer = judged(answer, trials, confirmed, whole, goal)
         return with_phases(answer, confirmed, goal), confirmed
     if not raw and _wants_a_fit(trials, whole) and (fit := fitted(whole)):
-        return _recommendation(fit, _choose_on_fit(fit, goal), goal), fit
+        return _recommendation(fit, choose_on_fit(fit, goal), goal), fit
     deciding = whole
     # A setting that failed whenever it was tried again is no answer.
     if failed := {t.setting for t in fresh} - {t.setting for t in fresh if t.usable}:
@@ -94,30 +99,6 @@ def _wants_a_fit(trials: Sequence[Trial], curve: Curve) -> bool:
         trial.rows[0].phase is Phase.SEARCH or (trial.time_s and trial.time_s.margin is not None)
         for trial in trials
     )
-
-
-def _choose_on_fit(fit: Curve, goal: Goal) -> Decision:
-    """The default is kept only if the noise does not hide a setting that is worth having."""
-    choice = choose(fit, goal)
-    if choice.verdict is not Verdict.KEEP_DEFAULT:
-        return choice
-    for option in ranked_options(fit, goal):
-        point, saving, cost = option.point, option.energy_ratio, option.cost_ratio
-        time = point.time_ratio
-        may_be_allowed = option.allowed or (
-            goal.allows_slowdown((time.low or time.value) - 1)
-            and goal.allows_power(point.gpu_power_w or 0.0)
-            and not goal.other_limits
-        )
-        if may_be_allowed and (cost.low or cost.value) < 1 - SAVING_WORTH_KNOWING:
-            return Decision(
-                Verdict.INCONCLUSIVE,
-                f"The rows scatter too much to tell: {point.setting} saves "
-                f"{percent(1 - saving.value, saving.low, saving.high)} and is "
-                f"{percent(time.value - 1, time.low, time.high)} slower. Repeat the "
-                "measurements, above all the default's.",
-            )
-    return choice
 
 
 def _untried_better(trials: Sequence[Trial], default: Setting, goal: Goal) -> Iterator[str]:
@@ -142,55 +123,59 @@ def _untried_better(trials: Sequence[Trial], default: Setting, goal: Goal) -> It
 
 
 def _recommendation(curve: Curve, choice: Decision, goal: Goal) -> Recommendation:
-    answer = Recommendation(
-        workload=curve.workload,
-        verdict=choice.verdict,
-        reason=choice.reason,
-        per=curve.per,
-        gpu_model=curve.gpu_model,
-        gpus_per_job=curve.gpus_per_job,
-        source=curve.source,
-        fitted=curve.noise is not None,
-        notes=curve.notes,
-    )
-    if (default := curve.default) is None:
-        return answer
-    point = choice.option.point if choice.option else default
+    fields: dict[str, Any] = {
+        "workload": curve.workload,
+        "verdict": choice.verdict,
+        "reason": choice.reason,
+        "per": curve.per,
+        "gpu_model": curve.gpu_model,
+        "gpus_per_job": curve.gpus_per_job,
+        "source": curve.source,
+        "fitted": curve.noise is not None,
+        "notes": curve.notes,
+    }
+    if default := curve.default:
+        point = choice.option.point if choice.option else default
+        fields |= _figures(point, default)
+        if choice.verdict is not Verdict.NO_DATA:
+            fields |= node_figures(point, default, goal)
+    if choice.option:
+        fields |= _change(choice.option)
+    elif choice.verdict in (Verdict.KEEP_DEFAULT, Verdict.LIMITS_UNMET):
+        fields |= {"energy_saving": 0.0, "slowdown": 0.0, "objective_saving": 0.0}
+    return Recommendation(**fields)
+
+
+def _figures(point: CurvePoint, default: CurvePoint) -> dict[str, Any]:
     flags = sorted({*point.flags, *default.flags})
-    answer = replace(
-        answer,
-        achieved_core_mhz=point.achieved_core_mhz,
-        achieved_mem_mhz=point.achieved_mem_mhz,
-        time_s=point.time_s,
-        power_w=point.power_w,
-        energy_j=point.energy_j,
-        latencies_s=point.latencies_s,
-        requests_per_s=point.value("requests_per_s"),
-        default=default.setting,
-        default_time_s=default.time_s,
-        default_power_w=default.power_w,
-        default_energy_j=default.energy_j,
-        default_latencies_s=default.latencies_s,
-        flags=tuple(Caution(flag, flag.meaning, flag.next_step) for flag in flags),
-    )
-    if choice.verdict is Verdict.NO_DATA:
-        return answer
-    answer = with_node_saving(answer, point, default, goal)
-    if choice.verdict is Verdict.INCONCLUSIVE:
-        return answer
-    if choice.option is None:
-        return replace(answer, energy_saving=0.0, slowdown=0.0, objective_saving=0.0)
-    energy, time = choice.option.energy_ratio, point.time_ratio
-    return replace(
-        answer,
-        core_mhz=point.setting.core_mhz,
-        mem_mhz=point.setting.mem_mhz,
-        power_limit_w=point.setting.power_limit_w,
-        energy_saving=1 - energy.value,
-        energy_saving_low=None if energy.high is None else 1 - energy.high,
-        energy_saving_high=None if energy.low is None else 1 - energy.low,
-        slowdown=time.value - 1,
-        slowdown_low=None if time.low is None else time.low - 1,
-        slowdown_high=None if time.high is None else time.high - 1,
-        objective_saving=1 - choice.option.cost_ratio.value,
-    )
+    return {
+        "achieved_core_mhz": point.achieved_core_mhz,
+        "achieved_mem_mhz": point.achieved_mem_mhz,
+        "time_s": point.time_s,
+        "power_w": point.power_w,
+        "energy_j": point.energy_j,
+        "latencies_s": point.latencies_s,
+        "requests_per_s": point.value("requests_per_s"),
+        "default": default.setting,
+        "default_time_s": default.time_s,
+        "default_power_w": default.power_w,
+        "default_energy_j": default.energy_j,
+        "default_latencies_s": default.latencies_s,
+        "flags": tuple(Caution(flag, flag.meaning, flag.next_step) for flag in flags),
+    }
+
+
+def _change(option: Option) -> dict[str, Any]:
+    setting, energy, time = option.point.setting, option.energy_ratio, option.point.time_ratio
+    return {
+        "core_mhz": setting.core_mhz,
+        "mem_mhz": setting.mem_mhz,
+        "power_limit_w": setting.power_limit_w,
+        "energy_saving": 1 - energy.value,
+        "energy_saving_low": None if energy.high is None else 1 - energy.high,
+        "energy_saving_high": None if energy.low is None else 1 - energy.low,
+        "slowdown": time.value - 1,
+        "slowdown_low": None if time.low is None else time.low - 1,
+        "slowdown_high": None if time.high is None else time.high - 1,
+        "objective_saving": 1 - option.cost_ratio.value,
+    }

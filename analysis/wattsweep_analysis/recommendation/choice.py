@@ -1,5 +1,6 @@
 """Which point of a curve serves a goal best."""
 
+from dataclasses import replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from wattsweep_analysis.goal import Goal, Limit
 from wattsweep_analysis.recommendation.host import energy_with_host
 from wattsweep_analysis.recommendation.result import Verdict
 from wattsweep_analysis.recommendation.wording import latency_name
-from wattsweep_core.quantities import number, quantity
+from wattsweep_core.quantities import number, percent, quantity
 from wattsweep_core.text import some_of
 
 _FALSE_ALARMS = 0.05  # how often a workload with nothing to save may get a recommendation
+SAVING_WORTH_KNOWING = 0.03  # "keep the default" must rule out a saving of this size
 
 
 class Option(NamedTuple):
@@ -101,6 +103,31 @@ def choose(curve: Curve, goal: Goal) -> Decision:
     if len(winners := allowed[np.log(ranking.cost.values[allowed]) + doubts < 0]):
         return Decision(Verdict.CHANGE, best, ranking.option(winners[0]))
     return Decision(Verdict.KEEP_DEFAULT, _why_keep(ranking, ranking.option(allowed[0]), goal))
+
+
+def choose_on_fit(fit: Curve, goal: Goal) -> Decision:
+    """The default is kept only if the noise does not hide a setting that is worth having."""
+    choice = choose(fit, goal)
+    unhurried = replace(goal, max_slowdown=None)
+    if choice.verdict is not Verdict.KEEP_DEFAULT or (ranking := _rank(fit, unhurried)) is None:
+        return choice
+    least_costs, least_times = (
+        own.values / np.exp(np.fmax(own.margins, 0)) for own in (ranking.cost, ranking.points.time)
+    )
+    is_open = ranking.is_allowed & (least_costs < 1 - SAVING_WORTH_KNOWING)
+    if goal.max_slowdown is not None:
+        is_open &= least_times <= 1 + goal.max_slowdown
+    if not len(rows := ranking.rows[is_open[ranking.rows]]):
+        return choice
+    option = ranking.option(rows[0])
+    energy, time = option.energy_ratio, option.point.time_ratio
+    return Decision(
+        Verdict.INCONCLUSIVE,
+        f"The rows scatter too much to tell: {option.point.setting} saves "
+        f"{percent(1 - energy.value, energy.low, energy.high)} and is "
+        f"{percent(time.value - 1, time.low, time.high)} slower. Repeat the measurements, above "
+        "all the default's.",
+    )
 
 
 def _lack(limit: Limit, default: CurvePoint) -> str:

@@ -1,6 +1,7 @@
 """A setting's energy with that of the host, which draws power for as long as the job runs."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation.result import Recommendation
 from wattsweep_analysis.recommendation.wording import COSTS_THE_NODE
 
-_MOST_HOST_W = 10_000  # for each GPU; a break-even above this says nothing
+_MOST_HOST_OVER_GPUS = 20  # in power; a break-even above this says nothing
 
 
 def energy_with_host(points: PointArrays, goal: Goal) -> Estimates:
@@ -31,38 +32,33 @@ def energy_with_host(points: PointArrays, goal: Goal) -> Estimates:
     return Estimates((gpus + hosts) / (default.power_w + host_w), margins)
 
 
-def with_node_saving(
-    answer: Recommendation, point: CurvePoint, default: CurvePoint, goal: Goal
-) -> Recommendation:
-    """The host is taken as measured if it was, whether or not the goal counts it; else as given."""
+def node_figures(point: CurvePoint, default: CurvePoint, goal: Goal) -> dict[str, Any]:
+    """Fields of a `Recommendation`. A measured host is shown whether or not the goal counts it."""
     if point.energy_ratio is None or default.power_w is None:
-        return answer
+        return {}
     gpu_saving, slowdown = 1 - point.energy_ratio.value, point.time_ratio.value - 1
-    even_w = default.power_w * gpu_saving / slowdown if min(gpu_saving, slowdown) > 0 else None
-    is_telling = even_w is not None and even_w < _MOST_HOST_W * answer.gpus_per_job
+    figures: dict[str, Any] = {"gpu_energy_saving": gpu_saving}
+    if 0 < gpu_saving < slowdown * _MOST_HOST_OVER_GPUS:
+        figures["break_even_host_w"] = default.power_w * gpu_saving / slowdown
     if default.host_power_w is None and not goal.host_watts:
-        return replace(
-            answer, gpu_energy_saving=gpu_saving, break_even_host_w=even_w if is_telling else None
-        )
+        return figures
     if default.host_power_w is not None and not goal.host_is_measured:
         goal = replace(goal, host_is_measured=True, host_watts=None)
     node = energy_with_host(PointArrays.of([point, default]), goal).at(0)
     scopes = {row.host_scope for trial in default.repeats for row in trial.rows}
-    return replace(
-        answer,
-        gpu_energy_saving=gpu_saving,
-        break_even_host_w=even_w if is_telling else None,
-        node_energy_saving=0.0 if point.is_default else 1 - node.value,
-        node_energy_saving_low=None if node.high is None else 1 - node.high,
-        node_energy_saving_high=None if node.low is None else 1 - node.low,
-        host_power_w=goal.counted_host_w(point.host_power_w or default.host_power_w),
-        default_host_power_w=goal.counted_host_w(default.host_power_w),
-        host_scope=" or ".join(sorted(filter(None, scopes))) or None,
-    )
+    scope = " or ".join(sorted(filter(None, scopes))) or "unknown"
+    return figures | {
+        "node_energy_saving": 0.0 if point.is_default else 1 - node.value,
+        "node_energy_saving_low": None if node.high is None else 1 - node.high,
+        "node_energy_saving_high": None if node.low is None else 1 - node.low,
+        "host_power_w": goal.counted_host_w(point.host_power_w or default.host_power_w),
+        "default_host_power_w": goal.counted_host_w(default.host_power_w),
+        "host_scope": scope if default.host_power_w else None,
+    }
 
 
 def host_notes(answer: Recommendation, goal: Goal) -> tuple[str, ...]:
-    if goal.host_is_measured and answer.host_scope is None and answer.default_power_w:
+    if goal.host_is_measured and answer.host_scope is None and answer.energy_saving is not None:
         counted = f"only the {goal.host_watts:g} W given" if goal.host_watts else "none of it"
         return (
             f"The host's power was not measured, so --host-watts auto counts {counted}. "

@@ -22,14 +22,14 @@ def impossibility(curve: Curve) -> str | None:
     is_placed = ~np.isnan(positions).all(axis=1)
     # A default whose clock is unknown may be below any lock, so the highest setting stands in.
     top = points.default_row if is_placed[points.default_row] else np.flatnonzero(is_placed)[-1]
-    highest = np.nan_to_num(positions).max(axis=0).clip(min=1.0)
-    positions = np.where(np.isnan(positions), highest, positions)
-    shares = positions / positions[top].clip(min=1.0)
-    is_lower = is_placed & (shares <= 1).all(axis=1) & (shares < 1).any(axis=1)
-    if not is_lower.any():
-        return None
     times = points.time.values / points.time.values[top]
     energies = points.energy.values / points.energy.values[top]
+    is_free = (times < _NO_SLOWDOWN) & (energies <= _IMPOSSIBLE_ENERGY)
+    if times.min() >= _STEADILY_FASTER and not is_free.any():
+        return None
+    positions = np.where(np.isnan(positions), np.fmax(positions, 1.0).max(axis=0), positions)
+    shares = positions / positions[top].clip(min=1.0)
+    is_lower = is_placed & (shares <= 1).all(axis=1) & (shares < 1).any(axis=1)
     longest = np.where(
         is_lower, times * np.exp(np.fmax(points.time.margins, 0).clip(max=9)), np.inf
     )
@@ -41,8 +41,8 @@ def impossibility(curve: Curve) -> str | None:
             f"time than at {points[top].setting}, and a lower setting cannot do that."
         )
         return f"{finding} {_cause_of_speed(is_table, is_steady=bool(is_steady))}"
-    is_free = (longest < _NO_SLOWDOWN) & (shares.min(axis=1) <= _LOW_CLOCK)
-    if (suspects := np.flatnonzero(is_free & (energies <= _IMPOSSIBLE_ENERGY))).size:
+    is_free &= (longest < _NO_SLOWDOWN) & (shares.min(axis=1) <= _LOW_CLOCK)
+    if (suspects := np.flatnonzero(is_free)).size:
         row = int(suspects[0])
         finding = (
             f"At {points[row].setting} the work seems to take no longer than at "

@@ -18,12 +18,15 @@ _HOST_SCOPES = {
     "cpu": "CPUs only",
     "cpu+dram": "CPUs and memory",
     "node-gpus": "the node less its GPUs",
+    "unknown": "as in the data",
 }
 _MOST_LATENCIES = 4
 
 
 def against(answer: Recommendation) -> str:
     """What the figures are compared with, and how they came about."""
+    if answer.fitted and answer.requests_per_s:
+        return "the default, as forecast for the same requests from turns of live traffic"
     if answer.confirmed:
         return f"{default_name(answer.default)}, measured again in turns with it"
     return default_name(answer.default) + (", on the fitted curve" if answer.fitted else "")

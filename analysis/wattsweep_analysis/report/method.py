@@ -43,7 +43,7 @@ def method_of(
         "Energy from": _energy_sources(points),
         "Goal": str(result.goal),
         "Intervals": _INTERVALS if has_intervals else "",
-        "Fit": _FIT if any(answer.fitted for answer in result.recommendations) else "",
+        "Fit": _FIT if any(curve.as_answered.noise for curve in result.curves) else "",
     }
     if manifest:
         started = f"{manifest.created_at:%Y-%m-%d %H:%M %Z}"

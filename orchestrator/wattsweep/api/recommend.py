@@ -16,6 +16,7 @@ from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.recommendation import Assumptions, Recommendations
 from wattsweep_analysis.recommendation import emit as emitting
+from wattsweep_analysis.serving.answer import is_server_tuning, recommend_for_server
 from wattsweep_analysis.studies import Study, build_study
 from wattsweep_analysis.tables import LoadedTable, load_points
 from wattsweep_core.errors import InputError
@@ -121,8 +122,11 @@ def recommend_from(
     """For the run's own goal, except for the parts of one that `plan` gives."""
     if isinstance(baseline, str):
         baseline = parse_baseline(baseline)
-    points, goal = _select(loaded, workloads), plan.goal_over(loaded.goal)
-    result = recommendation.recommend(points, goal, baseline, assumptions, raw=raw)
+    points, goal = selected_points(loaded, workloads), plan.goal_over(loaded.goal)
+    if loaded.run and is_server_tuning(loaded.run) and not (raw or baseline):
+        result = recommend_for_server(loaded.run, goal, assumptions)
+    else:
+        result = recommendation.recommend(points, goal, baseline, assumptions, raw=raw)
     return replace(result, notes=(*loaded.notes, *result.notes))
 
 
@@ -179,7 +183,9 @@ def _split_label(text: str) -> tuple[str, str]:
     return match[1] or match[3], match[2] or match[4]
 
 
-def _select(loaded: LoadedTable, workloads: Sequence[str] | str | None) -> list[Point] | pa.Table:
+def selected_points(
+    loaded: LoadedTable, workloads: Sequence[str] | str | None
+) -> list[Point] | pa.Table:
     """A large table stays in its columns."""
     is_large = loaded.table.num_rows > _MOST_ROWS_AS_POINTS
     if not workloads:

@@ -116,7 +116,7 @@ def _curves(result: Recommendations, columns: int) -> Group | None:
         return None
     if chosen:
         legend.append(Text.assemble((_CHOSEN, "green"), " recommended"))
-    how = ", fitted" if any(answer.fitted for answer in result.recommendations) else ""
+    how = ", fitted" if any(curve.as_answered.noise for curve in result.curves) else ""
     x_label = f"requested {knob.noun}, {knob.unit}" if knob else "time, % of the default"
     return Group(
         Text(f"Energy, % of the default{how} ({_sources(result)})"),
