@@ -109,6 +109,17 @@ restorer:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 512Mi}
 
+# Lets pods that mount journalHostPath set their own GPUs without privilege, if [access] in
+# agents.siteConfig admits their user. It is root with SYS_ADMIN and hostPID, and sees every GPU, on
+# each node that agents may use. It also does the restorer's work.
+daemon:
+  # True starts it.
+  enabled: false
+  # Requests and limits. Each GPU that is being changed takes a process of its own.
+  resources:
+    requests: {cpu: 10m, memory: 80Mi}
+    limits: {memory: 1Gi}
+
 # A Job that runs one plan on the cluster, and resumes it if it is cut short.
 sweep:
   # True starts it. It needs cluster.enabled.

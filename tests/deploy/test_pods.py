@@ -15,7 +15,10 @@ from tests.support.network import obstacle
 from tests.support.scraping import Scrape
 from tests.support.skipping import skip_or_fail_in_ci
 from tests.support.standin import SETTERS
+from wattsweep_agents.backends import hardware
+from wattsweep_agents.daemon import client
 from wattsweep_core.point import Status
+from wattsweep_core.setting import Setting
 from wattsweep_core.store.reader import open_run
 
 pytestmark = pytest.mark.slow
@@ -205,3 +208,21 @@ def test_a_pod_without_a_driver_ends_and_says_why(install):
         for words in ("no NVIDIA driver", "gpuOperator", "runtimeClassName", "NRI_MANAGEMENT"):
             assert words in pod.log[-2048:]
         assert "docker" not in pod.log
+
+
+def test_the_daemon_sets_a_gpu_for_an_admitted_user_until_its_pod_ends(install, monkeypatch):
+    values = {"daemon": {"enabled": True}, "agents": {"siteConfig": "[access]\nusers = [0]"}}
+    kubelet = install("daemon", values, ["gpu-a"])
+    (node,) = kubelet.nodes
+    daemon = kubelet.start("daemon", node)
+    daemon.wait_for(lambda: "Admitted: 0" in daemon.log)
+    monkeypatch.chdir(node.folder)  # the socket's whole path would be too long
+    monkeypatch.setattr(client, "daemon_socket", lambda: Path("var/lib/wattsweep/daemon.sock"))
+    with node.gpus.activate():
+        gpu = hardware.open_reader(node.gpus.uuids[0]).info
+    guard = client.DaemonGuard(gpu, lease_s=600, owner="test")
+    guard.apply(Setting(900))
+    assert node.gpus.state(0).core_lock == (900, 900)
+    daemon.terminate()
+    guard.close()
+    assert node.is_as_found

@@ -9,7 +9,7 @@ runtimeClassName, or nri and whether the Operator bars this namespace from it.
 {{- if eq $mode "cdi" -}}
 {{- $_ := set $access "runtimeClassName" (.Values.runtimeClassName | default "nvidia") -}}
 {{- end -}}
-{{- $isNeeded := or (and .Values.monitor.enabled (not .Values.monitor.simulate)) .Values.restorer.enabled (.Values.govern | default dict).enabled -}}
+{{- $isNeeded := or (and .Values.monitor.enabled (not .Values.monitor.simulate)) .Values.restorer.enabled (.Values.daemon | default dict).enabled (.Values.govern | default dict).enabled -}}
 {{- $hasOperator := .Capabilities.APIVersions.Has "nvidia.com/v1/ClusterPolicy" -}}
 {{- $isAnnotated := toJson .Values.podAnnotations | contains "nvidia.cdi.k8s.io/" -}}
 {{- if and (eq $mode "auto") (not .Values.runtimeClassName) (not $isAnnotated) $isNeeded $hasOperator -}}

@@ -21,6 +21,9 @@
 {{- fail "govern needs a server and a latency target. Set govern.server.image and govern.slo." }}
 {{- end }}
 {{- end }}
+{{- if and (.Values.daemon | default dict).enabled (not $agents.siteConfig) }}
+{{- fail "The daemon admits nobody without a site config. Put an [access] table in agents.siteConfig." }}
+{{- end }}
 {{- if .Values.sweep.enabled }}
 {{- if not .Values.cluster.enabled }}
 {{- fail "A sweep needs agents to run on. Set cluster.enabled=true." }}
