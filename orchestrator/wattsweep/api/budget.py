@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from wattsweep.api.recommend import recommend_from
+from wattsweep.api.recommend import named_workloads
 from wattsweep.plans.options import one_of, texts
 from wattsweep.plans.plan import PathLike, plan_for
 from wattsweep_analysis.budget import Basis, PowerBudget, allocate
 from wattsweep_analysis.budget.fleet import as_named, full_name, shared_equally
-from wattsweep_analysis.curves import Curve
-from wattsweep_analysis.goal import Objective
+from wattsweep_analysis.curves import Curve, build_curves, parse_baseline
+from wattsweep_analysis.goal import Goal, Objective
 from wattsweep_analysis.tables import load_points
 from wattsweep_core.errors import InputError
 from wattsweep_core.quantities import parse_power_w
@@ -55,15 +55,26 @@ def budget(
     added_up = None if basis is None else Basis(one_of(*Basis)(basis, "--basis"))
     plan = plan_for("recommend", {"objective": objective, "max_slowdown": max_slowdown})
     loaded = load_points(run)
-    answers = recommend_from(loaded, plan, baseline, workloads)
-    usable = [curve for curve in answers.curves if not _problem(curve)]
-    unusable = [curve for curve in answers.curves if _problem(curve)]
+    goal = plan.goal_over(loaded.goal)
+    if isinstance(baseline, str):
+        baseline = parse_baseline(baseline)
+    points = loaded.points
+    if workloads:
+        wanted = named_workloads(workloads, dict.fromkeys(point.workload for point in points))
+        points = [point for point in points if point.workload in wanted]
+    curves = build_curves(points, baseline)
+    usable = [curve for curve in curves if not _problem(curve, goal)]
+    unusable = [curve for curve in curves if _problem(curve, goal)]
     notes = list(loaded.notes)
     if counts:
-        fleet = as_named(answers.curves, counts)
-        unusable = [curve for curve, _ in fleet if _problem(curve)]
+        fleet = as_named(curves, counts)
+        unusable = [curve for curve, _ in fleet if _problem(curve, goal)]
     if not usable or (counts and unusable):
-        why = f"{full_name(unusable[0])}: {_problem(unusable[0])}" if unusable else "It is empty."
+        why = (
+            f"{full_name(unusable[0])}: {_problem(unusable[0], goal)}"
+            if unusable
+            else "It is empty."
+        )
         raise InputError(
             f"No budget can be made from this data. {why}",
             "It needs time and power at the default and at other settings.",
@@ -73,16 +84,21 @@ def budget(
     if unusable:
         names = some_of([full_name(curve) for curve in unusable])
         notes.append(f"Left out for lack of usable data, with no power set aside: {names}.")
-    result = allocate(fleet, total_w, answers.goal, added_up)
+    result = allocate(fleet, total_w, goal, added_up)
     if gpu_count and result.gpu_count < gpu_count:
         notes.append(f"Whole jobs fill only {result.gpu_count:,} of the {gpu_count:,} GPUs.")
     notes += dict.fromkeys(note for curve, _ in fleet for note in curve.notes)
     return replace(result, notes=(*notes, *result.notes))
 
 
-def _problem(curve: Curve) -> str | None:
-    has_power = curve.default is not None and curve.default.power_w
-    return curve.problem or (None if has_power else "There is no power reading for the default.")
+def _problem(curve: Curve, goal: Goal) -> str | None:
+    if curve.default is None:
+        return curve.problem
+    if not curve.default.power_w:
+        return "There is no power reading for the default."
+    if curve.default.value("requests_per_s") and not goal.latency_limits:
+        return "A server's clients set its throughput, and the run has no latency target (--slo)."
+    return None
 
 
 def _split_counts(typed: Sequence[str] | str) -> dict[str, int]:

@@ -122,7 +122,7 @@ def recommend_from(
     """For the run's own goal, except for the parts of one that `plan` gives."""
     if isinstance(baseline, str):
         baseline = parse_baseline(baseline)
-    points, goal = selected_points(loaded, workloads), plan.goal_over(loaded.goal)
+    points, goal = _select(loaded, workloads), plan.goal_over(loaded.goal)
     if loaded.run and is_server_tuning(loaded.run) and not (raw or baseline):
         result = recommend_for_server(loaded.run, goal, assumptions)
     else:
@@ -183,21 +183,19 @@ def _split_label(text: str) -> tuple[str, str]:
     return match[1] or match[3], match[2] or match[4]
 
 
-def selected_points(
-    loaded: LoadedTable, workloads: Sequence[str] | str | None
-) -> list[Point] | pa.Table:
+def _select(loaded: LoadedTable, workloads: Sequence[str] | str | None) -> list[Point] | pa.Table:
     """A large table stays in its columns."""
     is_large = loaded.table.num_rows > _MOST_ROWS_AS_POINTS
     if not workloads:
         return loaded.table if is_large else loaded.points
     names = loaded.table["workload"]
-    wanted = _wanted(workloads, dict.fromkeys(names.unique().to_pylist()))
+    wanted = named_workloads(workloads, dict.fromkeys(names.unique().to_pylist()))
     if is_large:
         return loaded.table.filter(pc.is_in(names, pa.array(wanted, pa.string())))
     return [point for point in loaded.points if point.workload in wanted]
 
 
-def _wanted(workloads: Sequence[str] | str, known: Collection[str]) -> set[str]:
+def named_workloads(workloads: Sequence[str] | str, known: Collection[str]) -> set[str]:
     wanted: set[str] = set()
     for typed in [workloads] if isinstance(workloads, str) else workloads:
         # A command's name may itself hold commas.
