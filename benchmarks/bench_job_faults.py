@@ -78,7 +78,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="of the first fault")
     parser.add_argument("--jobs", type=int, default=4, help="how many run at once")
     options = parser.parse_args()
-    pairs = [(c, s) for s in STRIKES for c in COMMANDS if c != "measure" or not s.needs_guard]
+    pairs = [(c, s) for s in STRIKES for c in COMMANDS if COMMANDS[c][0] in s.under]
     cases = itertools.islice(enumerate(itertools.cycle(pairs)), options.seed, None)
     with ThreadPoolExecutor(options.jobs) as pool:
         drawn = itertools.islice(cases, options.faults)

@@ -70,6 +70,10 @@ class RunningWorkload:
         return self._job.work if isinstance(self._job, LoopingJob) else None
 
     @property
+    def makes_steps(self) -> bool:
+        return self._has_stepped
+
+    @property
     def can_be_measured_again(self) -> bool:
         return self._running or not (self._kept or getattr(self.spec, "runs_once", False))
 

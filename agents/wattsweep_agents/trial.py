@@ -2,24 +2,21 @@
 
 import random
 import threading
-from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from wattsweep_agents.held_setting import HeldSetting
 from wattsweep_agents.host.share import Spans, with_host
-from wattsweep_agents.local_gpu import GpuHandle, GpuReport, LocalGpu
-from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial, Samples, to_ipc
+from wattsweep_agents.local_gpu import GpuHandle, LocalGpu
+from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial
 from wattsweep_agents.meter.measurement import Pause
 from wattsweep_agents.meter.points import (
     DefaultClocks,
     flagged,
     measured_point,
-    without_clock_flags,
 )
-from wattsweep_agents.meter.settling import CLOCK_POLL_S, ClockState
+from wattsweep_agents.meter.settling import CLOCK_POLL_S
+from wattsweep_agents.monitored_gpu import MonitoredGpu
 from wattsweep_agents.running_workload import RunningWorkload
-from wattsweep_agents.sampling.outbox import SampleOutbox
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_agents.tenants import UTILIZATION_LAG_S, gpu_in_use
 from wattsweep_core.clock import RealClock
@@ -31,31 +28,13 @@ from wattsweep_core.setting import DEFAULT, Setting
 
 _ROUND_S = 0.25
 _NAP_S = 0.05
-_OFFSETS_KEPT = 40
+_KEPT_WHOLE_S = 900.0
 # In a longer window, a second or two at the wrong clock is lost in the interval.
 _LONGEST_REPEATED_S = 200.0
-_SHORTEST_GAP_S = 5.0  # between two samples
 
 
 class CancelledError(WattsweepError):
     """The coordinator called the trial off."""
-
-
-class _MonitoredGpu:
-    def __init__(self, handle: GpuHandle, now_s: float, outlives_lease: bool) -> None:
-        self.handle = handle
-        self.info, self.profile, self.idle_residents, _ = handle.describe()
-        self.clocks = ClockState(True, 0.0, DEFAULT)
-        self.began_unsettled = False  # its clocks were waited for in vain
-        self.setting = HeldSetting(handle, now_s, outlives_lease=outlives_lease)
-        self.wanted = DEFAULT
-        self.was_left_out = False  # of the setting, because the job left it idle
-        self.sampled_s = now_s
-        self.had_gap = False
-        self.had_tenant = False
-        self.kept: list[Trace] = []
-        self.outbox = SampleOutbox(now_s)
-        self.clock_leads_s: deque[float] = deque(maxlen=_OFFSETS_KEPT)
 
 
 class TrialMonitor:
@@ -73,18 +52,15 @@ class TrialMonitor:
         trial: RunTrial,
     ) -> None:
         self._leader, self._clock = leader, leader.clock
-        self._outlives_lease = trial.outlives_lease
-        self._gpus = [
-            _MonitoredGpu(handle, self.now_s(), self._outlives_lease) for handle in (leader, *peers)
-        ]
+        node = leader.describe().info.node
+        self._gpus = [MonitoredGpu(handle, trial, self._clock, node) for handle in (leader, *peers)]
         self.failure: WorkloadFailedError | None = None  # of a command that was still measured
         self.profiles = [gpu.profile for gpu in self._gpus]
         self._workload, self._emit, self._cancel, self._trial = workload, emit, cancel, trial
         self._real_time = isinstance(self._clock, RealClock)
         self._pauses: list[Pause] = []
         self._has_switched = False
-        self._gaps_s: list[float] = []  # between samples, and not told yet
-        self._origin_s = self._round_due_s = self._sent_s = self.now_s()
+        self._origin_s = self._round_due_s = self._sent_s = self._outlined_s = self.now_s()
 
     def apply(self, settings: Mapping[str, Setting]) -> None:
         trial = self._trial
@@ -92,8 +68,7 @@ class TrialMonitor:
             self._require_no_tenant()
         for gpu in self._gpus:
             gpu.wanted = settings[gpu.info.uuid]
-            gpu.setting.begin(self._setting_of(gpu), sharp=trial.config.sharp_ticks)
-            gpu.kept, gpu.outbox, gpu.sampled_s = [], SampleOutbox(self.now_s()), self.now_s()
+            gpu.begin(self._setting_of(gpu))
 
     def switch(self, setting: Setting) -> None:
         """Change the job's GPUs within the trial, and keep its samples. It does not wait."""
@@ -161,7 +136,7 @@ class TrialMonitor:
             self.wait(min(left_s, _NAP_S))
 
     def traces(self) -> Sequence[Trace]:
-        self._keep(self._gpus[0], self._leader.take_trace())
+        self._gpus[0].keep(self._leader.take_trace())
         for gpu in self._gpus:
             gpu.kept = [Trace.join(gpu.kept or [Trace()])]
         return [gpu.kept[0] for gpu in self._gpus]
@@ -170,7 +145,7 @@ class TrialMonitor:
         """A GPU whose clocks never arrive is measured all the same, and its point is flagged."""
         began_s = self.now_s()
         for gpu in self._gpus:
-            while not (clocks := self._poll_gpu(gpu).clocks).arrived:
+            while not (clocks := gpu.poll().clocks).arrived:
                 if self.now_s() - began_s >= timeout_s + 2 * clocks.slowest_switch_s:
                     break
                 self.wait(CLOCK_POLL_S)
@@ -184,8 +159,8 @@ class TrialMonitor:
         for text in self._workload.take_notes():
             self._emit(Noted(text))
         # A hung sampler must show now, or points without power are stored until the lease ends.
-        await_sampler = last and self._real_time and not self._outlives_lease
-        listings = [self._poll_gpu(g, await_sampler=await_sampler).processes for g in self._gpus]
+        await_sampler = last and self._real_time and not self._trial.outlives_lease
+        listings = [gpu.poll(await_sampler=await_sampler).processes for gpu in self._gpus]
         found = self._workload.tenants(listings, self._clock)
         for gpu, tenants in zip(self._gpus, found, strict=True):
             gpu.had_tenant |= bool(tenants)
@@ -193,8 +168,9 @@ class TrialMonitor:
         if not last:
             self._workload.observe(listings, self.now_s())
             self._keep_settings()
+            self._bound_memory()
         if last or self.now_s() - self._sent_s >= self._trial.send_every_s:
-            self._send_samples(self._trial, last)
+            self._send_samples(last)
 
     def _measure_once(
         self, trial: RunTrial, defaults: DefaultClocks, rng: random.Random
@@ -220,35 +196,24 @@ class TrialMonitor:
                 gpu.info, gpu.profile, point, measurement, measured, trace, trial.config.precision
             )
             point = self.with_host(point, measurement.spans_s)
-            points.append(self._with_flags(gpu, point, trial, defaults))
+            points.append(self._with_flags(gpu, point, defaults))
         return points
 
-    def _with_flags(
-        self, gpu: _MonitoredGpu, point: Point, trial: RunTrial, defaults: DefaultClocks
-    ) -> Point:
-        if gpu.had_tenant:
-            point = flagged(point, Flag.SHARED if trial.forced else Flag.OTHER_TENANT)
-        if not gpu.setting.was_followed or defaults.kept_old_clocks(gpu.info, point, gpu.clocks):
-            point = flagged(point, Flag.NOT_APPLIED)
-        if gpu.had_gap:
-            point = flagged(point, Flag.SENSOR_GAP)
-        had_several = self._has_switched and point.per == "execution"
-        if gpu.was_left_out or gpu.setting.has_lapsed or had_several:
-            point = without_clock_flags(point)
+    def _with_flags(self, gpu: MonitoredGpu, point: Point, defaults: DefaultClocks) -> Point:
+        was_switched = self._has_switched and point.per == "execution"
+        point = gpu.with_flags(point, defaults, was_switched=was_switched)
         never_worked = self._workload.idle_gpus.has_never_worked(self._gpus.index(gpu))
         if self._is_idle(gpu) or (never_worked and point.per == "step"):
             point = flagged(point, Flag.IDLE_GPU)
-        if gpu.setting.has_lapsed:
-            point = flagged(point, Flag.SETTING_LAPSED)
         # An execution's figures are the job's own. A trial of steps is only there to be compared.
         if point.per != "execution" and any(other.setting.has_lapsed for other in self._gpus):
             point = replace(point, status=Status.FAILED, reason="The setting lapsed during it.")
         return point
 
-    def _is_idle(self, gpu: _MonitoredGpu) -> bool:
+    def _is_idle(self, gpu: MonitoredGpu) -> bool:
         return self._workload.idle_gpus.is_idle(self._gpus.index(gpu))
 
-    def _setting_of(self, gpu: _MonitoredGpu) -> Setting:
+    def _setting_of(self, gpu: MonitoredGpu) -> Setting:
         if self._is_idle(gpu) and gpu.wanted != DEFAULT:
             gpu.was_left_out = True
             return DEFAULT
@@ -260,8 +225,8 @@ class TrialMonitor:
         for gpu in self._gpus:
             held = gpu.setting
             held.switch(self._setting_of(gpu))
-            lapse, answers = held.lapse, self.now_s() - gpu.sampled_s < _SHORTEST_GAP_S
-            if lapse and answers and held.take_again(self.now_s()) and held.has_lapsed:
+            lapse = held.lapse
+            if lapse and gpu.sensors_answer and held.take_again(self.now_s()) and held.has_lapsed:
                 regained[lapse.cause] = self.now_s() - held.confirmed_s
         if regained:
             self._emit(
@@ -272,14 +237,15 @@ class TrialMonitor:
             )
 
     def _report_gaps(self) -> None:
-        gaps_s, self._gaps_s = self._gaps_s, []
-        if gaps_s:
-            length = rough_duration(max(gaps_s))
+        if gap_s := max(gpu.untold_gap_s for gpu in self._gpus):
+            for gpu in self._gpus:
+                gpu.untold_gap_s = 0.0
+            length = rough_duration(gap_s)
             self._emit(Noted(f"The sensors were not read for {length}, so the samples have a gap."))
 
     def _require_no_tenant(self) -> None:
         for _ in range(2):  # a process that is new takes a second look
-            listings = [self._poll_gpu(gpu, list_processes=True).processes for gpu in self._gpus]
+            listings = [gpu.poll(list_processes=True).processes for gpu in self._gpus]
             found = self._workload.tenants(listings, self._clock)
             for gpu, tenants in zip(self._gpus, found, strict=True):
                 if tenants:
@@ -291,43 +257,23 @@ class TrialMonitor:
         if any(gpu.idle_residents for gpu in unknown) and not self._workload.works_between_trials:
             self.wait(UTILIZATION_LAG_S)
             for gpu in unknown:
-                now = self._poll_gpu(gpu, list_processes=True).processes
+                now = gpu.poll(list_processes=True).processes
                 if now.is_loaded and now.listed & gpu.idle_residents:
                     raise gpu_in_use(gpu.info, now.listed & gpu.idle_residents)
 
-    def _poll_gpu(
-        self, gpu: _MonitoredGpu, *, list_processes: bool = False, await_sampler: bool = False
-    ) -> GpuReport:
-        report = gpu.handle.poll(list_processes, await_sampler)
-        if gpu.info.node != self._gpus[0].info.node:
-            # Each node counts from its own boot. The report that came quickest tells the lead best.
-            gpu.clock_leads_s.append(report.now_s - self.now_s())
-            report = report.shifted(-max(gpu.clock_leads_s))
-        gpu.clocks = report.clocks
-        self._keep(gpu, report.trace)
-        gpu.setting.check(report.lease_error, self.now_s())
-        return report
-
-    def _keep(self, gpu: _MonitoredGpu, trace: Trace) -> None:
-        for time_s in trace.column("time_s").tolist() if self._outlives_lease else ():
-            if (gap_s := time_s - gpu.sampled_s) >= _SHORTEST_GAP_S:
-                gpu.had_gap = True
-                self._gaps_s.append(gap_s)
-            gpu.sampled_s = time_s
-        gpu.kept.append(trace)
-        gpu.outbox.add(trace)
-
-    def _send_samples(self, trial: RunTrial, last: bool) -> None:
-        """The samples of a job that is only watched are thinned, or weeks would fill the disk."""
-        self._sent_s = now_s = self.now_s()
-        is_watched = trial.phase is Phase.HOLD or (trial.outlives_lease and trial.config.repeats)
-        age_s = now_s - self._workload.opened_s if is_watched else 0.0
+    def _send_samples(self, last: bool) -> None:
+        """Those of the user's own job are thinned, or weeks would fill the disk."""
+        trial, self._sent_s = self._trial, self.now_s()
+        age_s = self._sent_s - self._origin_s if trial.outlives_lease else 0.0
+        if trial.phase is Phase.HOLD:
+            age_s = self._sent_s - self._workload.opened_s
         for gpu in self._gpus:
-            new, due = gpu.outbox.take(now_s, age_s, last=last)
-            ipc = b""
-            if len(due.samples):
-                ipc = to_ipc(due.to_batch(trial.trial_id, gpu.info, self._origin_s))
-            if ipc or len(new.samples):
-                self._emit(
-                    Samples(gpu.info.uuid, ipc, *(new if len(new.samples) else due).latest())
-                )
+            if samples := gpu.take_samples(self._origin_s, age_s, last=last):
+                self._emit(samples)
+
+    def _bound_memory(self) -> None:
+        """For a job that makes no step for hours. Executions are outlined by their meter."""
+        before_s = self.now_s() - _KEPT_WHOLE_S
+        if self._workload.makes_steps and before_s - self._outlined_s > _KEPT_WHOLE_S:
+            self.outline(self._origin_s, before_s)
+            self._outlined_s = before_s

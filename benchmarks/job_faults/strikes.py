@@ -12,17 +12,18 @@ from tests.support.watched_job import WatchedJob
 
 _NVML_UNKNOWN = 999
 _READS = "nvmlDeviceGet*"
+_ALL, _GUARDED = ("measure", "run", "tune"), ("run", "tune")
 
 
 class Strike(NamedTuple):
     name: str
     hit: Callable[[WatchedJob, random.Random], object]
-    needs_guard: bool = False
+    under: tuple[str, ...] = _ALL  # the commands that it can strike
     bug: str | None = None
 
 
-def _bug(place: str, method: str, *, needs_guard: bool = False) -> Strike:
-    return Strike(f"a bug in {place}", lambda w, _: w.start_bug(), needs_guard, method)
+def _bug(place: str, method: str, under: tuple[str, ...] = _ALL) -> Strike:
+    return Strike(f"a bug in {place}", lambda w, _: w.start_bug(), under, method)
 
 
 def _for_a_while(begin: Callable[[WatchedJob], object]) -> Callable[..., None]:
@@ -42,7 +43,9 @@ def _lose_gpu(watched: WatchedJob, rng: random.Random) -> None:
 
 def _signal_guard(number: signal.Signals) -> Strike:
     return Strike(
-        f"a guard gets {number.name}", lambda w, rng: w.signal_guard(number, rng.randrange(2)), True
+        f"a guard gets {number.name}",
+        lambda w, rng: w.signal_guard(number, rng.randrange(2)),
+        _GUARDED,
     )
 
 
@@ -53,8 +56,10 @@ STRIKES = (
     ),
     Strike("a read never returns", lambda w, _: w.gpus.hang("*EnergyConsumption", times=1)),
     Strike("the driver reports a GPU lost", _lose_gpu),
-    Strike("setters fail twice", lambda w, _: w.gpus.fail(SETTERS, _NVML_UNKNOWN, times=2), True),
-    Strike("a setter never returns", lambda w, _: w.gpus.hang(SETTERS, times=1), True),
+    Strike(
+        "setters fail twice", lambda w, _: w.gpus.fail(SETTERS, _NVML_UNKNOWN, times=2), _GUARDED
+    ),
+    Strike("a setter never returns", lambda w, _: w.gpus.hang(SETTERS, times=1), _GUARDED),
     _signal_guard(signal.SIGKILL),
     _signal_guard(signal.SIGTERM),
     _signal_guard(signal.SIGSTOP),
@@ -65,8 +70,9 @@ STRIKES = (
     Strike("another program takes a GPU", lambda w, _: w.gpus.add_process(4_000_000, loading=True)),
     _bug("the agent", "wattsweep_agents.trial:TrialMonitor.poll"),
     _bug("the sampler", "wattsweep_agents.sampling.sampler:Sampler.step"),
-    _bug("the renewal of leases", "wattsweep_agents.local_gpu:LocalGpu.renew", needs_guard=True),
+    _bug("the renewal of leases", "wattsweep_agents.local_gpu:LocalGpu.renew", _GUARDED),
     _bug("the store", "wattsweep_core.store.log:BatchLog.append"),
-    _bug("the schedule", "wattsweep.coordination.coordinator:Coordinator._store"),
+    _bug("the search", "wattsweep.coordination.tune_schedule:TuneSchedule.tell", ("tune",)),
+    _bug("the coordinator", "wattsweep.coordination.coordinator:Coordinator._store"),
     _bug("the job's keeper", "wattsweep.coordination.job_keeper:JobKeeper.tend"),
 )

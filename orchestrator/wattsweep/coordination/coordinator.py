@@ -225,8 +225,9 @@ class Coordinator:
         elif (rows := event.batch()) is not None:
             state.faults_in_a_row = 0
             status = rows.column("status")[0].as_py()
-            if status == Status.SKIPPED and trial and trial.phase is Phase.HOLD:
-                state.request = None  # the job has ended, as it was meant to
+            is_over = self._keeper is not None and self._keeper.jobs[state.group].is_over
+            if is_over and status != Status.OK and trial and trial.phase is Phase.HOLD:
+                state.request = None  # the job's end, good or bad, is no fault in the tuning
                 return None
             if status == Status.FAILED and self._takes_back(state, is_loss=False):
                 self._recorder(Note(f"{rows.column('reason')[0]} It is tried once more."))

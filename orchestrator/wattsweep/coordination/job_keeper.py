@@ -206,11 +206,13 @@ class JobKeeper:
         if is_one_trial:
             self._recorder.add_trials([points_to_batch(points, self._recorder.latency_columns)])
             return points
-        self._recorder.note(whole_job_in_words(points))
+        failure = self.jobs[group].failure
+        how = f"{failure.cause.splitlines()[0]} " if failure else ""
+        self._recorder.note(how + _in_words(points))
         return [replace(point, phase=None) for point in points]
 
 
-def whole_job_in_words(points: Sequence[Point]) -> str:
+def _in_words(points: Sequence[Point]) -> str:
     text = f"The whole job took {quantity(points[0].time_s, 's')}"
     energies_j = [point.energy_j for point in points if point.energy_j is not None]
     if len(energies_j) < len(points):

@@ -43,6 +43,9 @@ class TimedCommand:
     def take_progress(self):
         return []
 
+    def take_marks(self):
+        return []
+
     def take_output(self):
         return ""
 

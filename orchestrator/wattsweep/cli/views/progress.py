@@ -32,6 +32,7 @@ from wattsweep_core.quantities import quantity, rough_duration
 from wattsweep_core.text import short_uuid
 
 _MOST_ROWS = 16
+_LONGEST_NAME = 60
 
 
 @contextmanager
@@ -138,7 +139,9 @@ class _Lines:
 
 
 def _line(point: Point) -> str:
-    where = f"{short_uuid(point.gpu_uuid)} {point.workload}, {point.setting}"
+    name, half = point.workload, _LONGEST_NAME // 2
+    name = name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
+    where = f"{short_uuid(point.gpu_uuid)} {name}, {point.setting}"
     if point.status is not Status.OK:
         return f"{where}: {point.status}: {(point.reason or '').partition(chr(10))[0]}"
     values = {"s": point.time_s, "W": point.power_w, "J": point.energy_j}
