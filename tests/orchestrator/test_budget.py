@@ -98,6 +98,8 @@ def test_a_workload_without_power_is_named_and_never_silently_counted(table):
         ({"count": "memory"}, "--count cannot be"),
         ({"count": {"memory": 1.5}}, "cannot be 1.5"),
         ({"count": "memory=1", "gpu_count": 1}, "both say"),
+        ({"workloads": "memroy"}, "no workload 'memroy'"),
+        ({"workloads": "memory", "watts": 99}, "add up to 100 W"),
         ({"basis": "peak"}, "peak"),
     ],
     ids=str,
@@ -156,8 +158,16 @@ def test_the_objective_time_takes_the_fastest_setting_under_a_ceiling(tmp_path):
 @pytest.mark.slow
 def test_tune_finds_the_fastest_clock_under_a_ceiling(tmp_path):
     goal = {"objective": "time", "max_power": 250, "workloads": "gemm", "simulate": "a100"}
-    tuned = wattsweep.tune(**goal, seed=1, out=tmp_path / "tuned").recommendations
+    tuned = wattsweep.tune(**goal, seed=1, out=tmp_path / "tuned").answer
     swept = wattsweep.sweep(**goal, core="900:max:12", engine="inline", out=tmp_path / "swept")
     (found,), (best,) = tuned.recommendations, wattsweep.recommend(swept).recommendations
     assert found.power_w <= 250
     assert found.time_s <= best.time_s * 1.03
+
+
+def test_a_server_without_a_latency_target_is_not_starved(tmp_path):
+    """Its clients set its throughput, so the lowest limit would seem to cost nothing."""
+    path = tmp_path / "server.csv"
+    path.write_text(f"{HEADER},requests_per_s\ns,A,100,1,100,12\ns,A,300,1,200,12\n")
+    with pytest.raises(InputError, match="latency target"):
+        wattsweep.budget(path, watts=150)
