@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, Unpack, overload
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 from wattsweep.cluster.address import head_address
 from wattsweep.cluster.token import find_token
@@ -37,6 +37,9 @@ from wattsweep_core.specs import WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_core.store.writer import FolderLock
 from wattsweep_workloads.profiling import check_profiler
+
+if TYPE_CHECKING:
+    from wattsweep.serving.demo import ServingDemo
 
 _USUAL_CLOCKS = 12
 
@@ -136,7 +139,7 @@ def resume(
     GPUs now. A run does not store the values of `env`, so give those again.
 
     Raises:
-        InputError: the run is still going, is of another command, or its plan or hardware has changed.
+        InputError: the run is still going, is of another kind, or its plan or GPUs have changed.
     """
     with closing(FolderLock(open_run(run).path)):
         before = open_run(run)  # as its last writer left it
@@ -259,16 +262,34 @@ def run_sweep(
     return run
 
 
+@overload
+def demo(
+    *,
+    out: PathLike | None = None,
+    serving: Literal[False] = False,
+    on_update: OnUpdate | None = None,
+    **options: Unpack[DemoOptions],
+) -> Run: ...
+@overload
+def demo(
+    *,
+    out: PathLike | None = None,
+    serving: Literal[True],
+    on_update: OnUpdate | None = None,
+    **options: Unpack[DemoOptions],
+) -> "ServingDemo": ...
 @with_keywords
 def demo(
     *,
     out: PathLike | None = None,
+    serving: bool = False,
     on_update: OnUpdate | None = None,
     **options: Unpack[DemoOptions],
-) -> Run:
+) -> "Run | ServingDemo":
     """Sweep a compute-bound and a memory-bound kernel over four simulated A100s.
 
-    The run's folder gets a report.html too. Without `out`, it is a new temporary folder.
+    With `serving`, tune a simulated inference server instead, and then govern it. The run's folder
+    gets a report.html too. Without `out`, it is a new temporary folder.
     """
     from wattsweep.api.report import report
 
@@ -276,6 +297,12 @@ def demo(
     if out is None:
         with as_invoking_user():
             out = Path(tempfile.mkdtemp(prefix="wattsweep-demo-"), "run")
+    if serving:
+        from wattsweep.serving.demo import demo_serving
+
+        shown = demo_serving(out, on_update)
+        report(shown.run)
+        return shown
     run = sweep(
         workloads="gemm,stream",
         core="600:max:19",

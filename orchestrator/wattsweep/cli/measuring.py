@@ -24,15 +24,26 @@ _OUT_IF_WANTED = flag("--out RUN", "Also store the result as a run, in this new 
 
 
 @commands.add(
-    "demo", flag("--out RUN", "The new folder for the run. By default, a temporary one.", Path)
+    "demo",
+    flag("--out RUN", "The new folder for the run. By default, a temporary one.", Path),
+    flag("--serving", "Tune and govern a simulated inference server instead."),
 )
-def demo(as_json: bool, **options: Any) -> None:
+def demo(as_json: bool, serving: bool, **options: Any) -> None:
     """Sweep four simulated GPUs and write a report. Needs no GPU."""
     from wattsweep.api.report import PAGE_NAME
 
     with show_progress(as_json) as on_update:
-        run = wattsweep.demo(on_update=on_update, **options)
-    code = _show_run(run, wattsweep.recommend(run), as_json)
+        if serving:
+            shown = wattsweep.demo(serving=True, on_update=on_update, **options)
+            run, extra = shown.run, {"governed": shown.governed}
+        else:
+            run, extra = wattsweep.demo(serving=False, on_update=on_update, **options), {}
+    code = _show_run(run, wattsweep.recommend(run), as_json, **extra)
+    if serving and not as_json:
+        from wattsweep.cli.views.serving import show_governed
+
+        console().print("\n`wattsweep govern` then followed the same server's load:")
+        show_governed(shown.governed)
     console(stderr=as_json).print(f"The report is {run.path / PAGE_NAME}", soft_wrap=True)
     raise typer.Exit(code)
 
@@ -83,11 +94,14 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
     are then measured again in turns, so that a lucky trial does not decide. Without --core, --mem
     or --power, it searches the clocks, or the power limits if no clock can be set. On real GPUs it
     needs root.
+
+    With --attach, it tries clocks on a running server in short turns, for 15 minutes or --budget,
+    and finds the cheapest that keeps the latency targets of --slo.
     """
     with show_progress(as_json) as on_update:
         result = wattsweep.tune(
             command=job_of(ctx),
-            attach=bool(attach),
+            attach=attach or None,
             output="stderr" if as_json else "inherit",
             on_update=on_update,
             **options,
@@ -101,17 +115,35 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
     raise typer.Exit(code)
 
 
+@commands.add("govern", _OUT_IF_WANTED)
+def govern(as_json: bool, **options: Any) -> None:
+    """Keep a running server at the cheapest setting that meets its latency targets.
+
+    It learns the server from its metrics page, and raises the clock while requests wait. A stale
+    page or any fault gives the default. A small random share of the time is left at the default,
+    to measure the saving. It needs root, and runs until --duration, Ctrl-C or SIGTERM.
+    """
+    from wattsweep.cli.views.serving import show_governed
+
+    with show_progress(as_json, notes_only=True) as on_update:
+        result = wattsweep.govern(on_update=on_update, **options)
+    show(result, show_governed, as_json)
+
+
 @commands.add("measure", _OUT_IF_WANTED)
 def measure(ctx: typer.Context, as_json: bool, **options: Any) -> None:
-    """Measure the time, power and energy of a command or of workloads.
+    """Measure the time, power and energy of a command, of workloads or of a running server.
 
-    It changes no setting, and needs no root. The exit code is your command's.
+    It changes no setting, and needs no root. The exit code is your command's. With --attach, it
+    gives a server's joules per token and per request, and its latencies.
     """
     output = "stderr" if as_json else "inherit"
     with show_progress(as_json, notes_only=bool(job_of(ctx))) as on_update:
         result = wattsweep.measure(
             command=job_of(ctx), output=output, on_update=on_update, **options
         )
+    if options["metric_url"] and result.points:
+        raise typer.Exit(_show_server(result, as_json))
     raise typer.Exit(_show_measured(result, as_json, on_stderr=False))
 
 
@@ -164,7 +196,8 @@ def _show_run(run: "Run", answer: "Recommendations", as_json: bool, **extra: obj
         counts = {status: statuses[status] for status in Status}
         print_json({**summary, "point_counts": counts, "survey": survey, **answer.to_document()})
     else:
-        if any(point.status is Status.OK and not point.is_default for point in points):
+        has_changed = any(p.status is Status.OK and not p.is_default for p in points)
+        if has_changed or run.manifest.plan.get("attach"):
             show_recommendations(answer)
         else:
             show_points(console(), points)
@@ -187,6 +220,19 @@ def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int
     show_issues(console(stderr=True), points)
     whole = all(point.status is not Status.FAILED for point in points)
     return result.exit_code or exit_code(points, whole=whole)
+
+
+def _show_server(result: "Measured", as_json: bool) -> ExitCode:
+    from wattsweep.cli.views.serving import server_totals, show_server
+
+    points, path = result.points, result.run.path if result.run else None
+    if as_json:
+        print_json(
+            {"points": points, "server": server_totals(points), "exit_code": None, "run": path}
+        )
+    else:
+        show_server(points)
+    return ExitCode.DONE if points[0].energy_j else ExitCode.PARTIAL
 
 
 def _for_lack_of_answers(points: Sequence[Point], answer: "Recommendations") -> ExitCode | None:

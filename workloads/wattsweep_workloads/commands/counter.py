@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -18,6 +19,8 @@ _SAMPLE_NAME = re.compile(rf"^[ \t]*({_NAME})(?:\{{|[ \t]+[-+\dN])", re.MULTILIN
 # A shell takes the quotes off a value unless the whole is quoted, so they are optional.
 _MATCHER = re.compile(r"""\s*(\w+)\s*(!?=)\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,"'~]*)\s*(?:,\s*|$)""")
 _TOTAL = "_total"
+# No server restarts this often.
+_MOST_FALLS, _FALLS_WITHIN_S = 3, 15.0
 
 
 class Counter:
@@ -31,7 +34,7 @@ class Counter:
                 f"{selector!r} does not name a counter.",
                 """Write it like tokens_total or 'tokens_total{model="small"}'.""",
             )
-        self._name = match[1]
+        self.name = match[1]
         self._matchers = [
             (label, operator == "=", _unquote(value))
             for label, operator, value in _MATCHER.findall(matchers)
@@ -41,7 +44,7 @@ class Counter:
         return {
             frozenset(sample.labels.items()): sample.value
             for sample in self._samples(page)
-            if math.isfinite(sample.value) and self._matches(sample.labels)
+            if math.isfinite(sample.value) and self.matches(sample.labels)
         }
 
     def check(self, page: str, url: str) -> None:
@@ -50,7 +53,7 @@ class Counter:
         # Some exporters declare their counters as gauges, but keep the suffix.
         if samples and not samples[0].name.endswith(_TOTAL) and self._is_declared(page, "gauge"):
             raise InputError(
-                f"{self._name} at {url} is a gauge, which rises and falls.",
+                f"{self.name} at {url} is a gauge, which rises and falls.",
                 "Name a counter of finished work. Their names usually end in _total.",
             )
         # A counter with labels is declared at once, but has no series until it first counts.
@@ -58,45 +61,67 @@ class Counter:
             return
         if samples and self._matchers:
             raise InputError(
-                f"No series of {self._name} at {url} has those labels.",
+                f"No series of {self.name} at {url} has those labels.",
                 suggest(self._wanted_labels(), _label_texts(samples) or ["no labels"]),
             )
-        names = dict.fromkeys(_SAMPLE_NAME.findall(page))
+        names = sample_names(page)
         if not names:
             raise InputError(
                 f"{url} is not a Prometheus page.", "Its address usually ends in /metrics."
             )
         counts = [name for name in names if not name.endswith(("_created", "_bucket"))]
-        containing = [name for name in counts if self._name.lower() in name.lower()]
+        containing = [name for name in counts if self.name.lower() in name.lower()]
         raise InputError(
-            f"{url} has no counter {self._name}.", suggest(self._name, containing or counts)
+            f"{url} has no counter {self.name}.", suggest(self.name, containing or counts)
         )
 
-    def _names(self) -> list[str]:
-        stem = self._name.removesuffix(_TOTAL)
-        return [self._name, stem] if stem != self._name else [stem + _TOTAL, stem]
+    def names(self) -> list[str]:
+        stem = self.name.removesuffix(_TOTAL)
+        return [self.name, stem] if stem != self.name else [stem + _TOTAL, stem]
 
     def _is_declared(self, page: str, kind: str) -> bool:
-        return any(f"# TYPE {name} {kind}" in page for name in self._names())
+        return any(f"# TYPE {name} {kind}" in page for name in self.names())
 
     def _samples(self, page: str) -> Iterator[Sample]:
         """Parses only this counter's lines: a whole page takes tens of milliseconds."""
-        for name in self._names():
+        for name in self.names():
             lines = [line.strip() for line in page.split("\n") if name in line]
             lines = [line for line in lines if re.match(rf"{name}[{{\s]", line)]
             if lines:
                 for line in lines:
-                    yield from _parse(line)
+                    yield from parse_line(line)
                 return
 
-    def _matches(self, labels: Mapping[str, str]) -> bool:
+    def matches(self, labels: Mapping[str, str]) -> bool:
         return all((labels.get(key, "") == value) == equal for key, equal, value in self._matchers)
 
     def _wanted_labels(self) -> str:
         return ",".join(f'{label}="{value}"' for label, _, value in self._matchers)
 
 
-def _parse(line: str) -> list[Sample]:
+class FallWatch:
+    """Tells a server that restarts from several that answer in turns."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._times_s: deque[float] = deque(maxlen=_MOST_FALLS)
+
+    def add(self, name: str, now_s: float) -> None:
+        self._times_s.append(now_s)
+        if len(self._times_s) == _MOST_FALLS and now_s - self._times_s[0] < _FALLS_WITHIN_S:
+            raise InputError(
+                f"{name} at {self._url} keeps falling and rising again: several workers answer "
+                "at that address, each with counters of its own.",
+                "Give the address of one server's own page, not a load balancer's. Workers that "
+                "share a port must share their counters, as with PROMETHEUS_MULTIPROC_DIR.",
+            )
+
+
+def sample_names(page: str) -> list[str]:
+    return list(dict.fromkeys(_SAMPLE_NAME.findall(page)))
+
+
+def parse_line(line: str) -> list[Sample]:
     try:
         return [one for family in text_string_to_metric_families(line) for one in family.samples]
     except (ValueError, IndexError):

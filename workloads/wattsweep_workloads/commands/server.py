@@ -7,11 +7,11 @@ import time
 from wattsweep_core.errors import InputError, WorkloadFailedError
 from wattsweep_core.jobs import ProgressEvent
 from wattsweep_core.specs import ServerSpec
-from wattsweep_workloads.commands.counter import Counter, Series
+from wattsweep_workloads.commands.counter import Counter, FallWatch, Series
 from wattsweep_workloads.commands.metric_page import MetricPage, PageError
 from wattsweep_workloads.commands.steps import ProgressLog
 
-_POLL_EVERY_S = 0.02
+_POLL_EVERY_S = 0.25
 # Making the page takes the server's time, which would change what is being measured.
 _LARGEST_SHARE_OF_TIME = 0.1
 _LONGEST_PAUSE_S = 1.0
@@ -25,15 +25,13 @@ class AttachedServer:
 
     def __init__(self, spec: ServerSpec, *, patience_s: float = 5.0) -> None:
         self._counter = Counter(spec.metric)
-        self._page = MetricPage(spec.metric_url, timeout_s=patience_s)
+        self._page = MetricPage(spec.metric_url, patience_s, spec.token_file, spec.ca_file)
+        self._falls = FallWatch(self._page.url)
         self._patience_s = patience_s
         try:
             page, self._read_s = self._page.fetch()
         except PageError as error:
-            raise InputError(
-                f"Cannot read {self._page.url}: {error}.",
-                "Check that the server is running, and that this is its Prometheus page.",
-            ) from None
+            raise error.as_input_error(self._page.url) from None
         self._counter.check(page, self._page.url)
         self._values = dict(self._counter.read(page))
         self._rises_in_a_row = 0
@@ -64,6 +62,9 @@ class AttachedServer:
             asked_s = time.monotonic()
             try:
                 self._poll()
+            except InputError as error:
+                self._failure = WorkloadFailedError(error.cause, error.fix)
+                return
             except PageError as error:
                 failing_since_s = failing_since_s or asked_s
                 if time.monotonic() - failing_since_s >= self._patience_s:
@@ -82,6 +83,8 @@ class AttachedServer:
         values = self._counter.read(page)
         if self._values and not values:
             raise PageError("it no longer has the counter")
+        if any(value < self._values.get(labels, 0.0) for labels, value in values.items()):
+            self._falls.add(self._counter.name, read_s)
         rise = self._rise(values)
         self._rises_in_a_row = self._rises_in_a_row + 1 if rise else 0
         if rise:

@@ -1,0 +1,122 @@
+"""A server's recommendation, from the traffic that `tune` stored."""
+
+import math
+from dataclasses import replace
+
+from wattsweep_analysis.goal import Goal, Limit, Objective
+from wattsweep_analysis.recommendation import recommend, summarise
+from wattsweep_analysis.recommendation.result import (
+    Assumptions,
+    Recommendation,
+    Recommendations,
+    Verdict,
+)
+from wattsweep_analysis.serving.choice import Choice, Finding, energy_margin, lack_of_traffic
+from wattsweep_analysis.serving.model import ServerModel
+from wattsweep_analysis.serving.stored import TRAFFIC_NAME, StoredTraffic, read_traffic
+from wattsweep_analysis.serving.targets import binding_targets
+from wattsweep_core.errors import InputError
+from wattsweep_core.quantities import number, rough_duration
+from wattsweep_core.store.reader import Run
+from wattsweep_core.suggestions import suggest
+
+_NO_SIGNAL = Finding(
+    Verdict.INCONCLUSIVE,
+    "The server shows no latency and is not saturated, so a lower setting could slow its users "
+    "down unseen. Name a histogram with --series e2e=NAME, or keep it fully loaded while it is "
+    "tuned.",
+)
+
+
+def is_server_tuning(run: Run) -> bool:
+    manifest = run.manifest
+    has_targets = (
+        manifest.kind == "tune" and manifest.plan.get("attach") and manifest.plan.get("slo")
+    )
+    return bool(has_targets) or (run.path / TRAFFIC_NAME).exists()
+
+
+def recommend_for_server(
+    run: Run, goal: Goal, assumptions: Assumptions | None = None
+) -> Recommendations:
+    """The rows give only the curve that is drawn: each of them saw other requests."""
+    traffic = read_traffic(run.path)
+    goal = _latency_goal(goal, traffic.signals)
+    by_rows = recommend(run.points, goal, None, assumptions, raw=True)
+    answers = [_answer(traffic, goal, subject) for subject in by_rows.recommendations]
+    return summarise(answers, by_rows.curves, goal, assumptions)
+
+
+def _latency_goal(goal: Goal, signals: tuple[str, ...]) -> Goal:
+    """The goal, with its limit on slowdown as the latency targets that it stands for."""
+    given = [target for limit in goal.other_limits if (target := limit.latency_target)]
+    targets = binding_targets(given, goal.max_slowdown, signals)
+    limits = tuple(Limit(target.column, target.most, target.relative) for target in targets)
+    return replace(goal, objective=Objective.ENERGY, max_slowdown=None, other_limits=limits)
+
+
+def _answer(traffic: StoredTraffic, goal: Goal, subject: Recommendation) -> Recommendation:
+    """Of `subject`, only the names of server and GPUs are kept."""
+    targets = [target for limit in goal.other_limits if (target := limit.latency_target)]
+    for signal in {target.signal for target in targets} - set(traffic.signals):
+        raise InputError(f"The run did not watch {signal}.", suggest(signal, traffic.signals))
+    reads = traffic.reads
+    duration_s, requests = float(reads.duration_s.sum()), float(reads.requests.sum())
+    lack = lack_of_traffic(duration_s, reads.busy_s.sum(), requests if targets else math.inf)
+    if lack or not targets:
+        return _without_figures(subject, lack or _NO_SIGNAL)
+    model = ServerModel(reads, traffic.latencies)
+    choice = Choice(model, traffic.ladder, targets, traffic.headroom)
+    finding = choice.finding((goal.max_power_w or math.inf) * subject.gpus_per_job)
+    forecast, default = choice.forecast, choice.default
+    covers = f"{rough_duration(duration_s)} at {number(requests / duration_s)} requests a second"
+    answer = replace(
+        _without_figures(subject, finding),
+        default_power_w=default.power_w,
+        default_energy_j=default.power_w / forecast.work_per_s if forecast.work_per_s else None,
+        default_latencies_s=dict(default.latencies_s),
+        requests_per_s=forecast.requests_per_s,
+        covers=covers,
+    )
+    if finding.verdict not in (Verdict.CHANGE, Verdict.KEEP_DEFAULT):
+        return answer
+    chosen, host_w = forecast.at(finding.depth), goal.host_watts or 0.0
+    margin = energy_margin(model, finding.depth)
+    saving, low, high = (
+        1 - (chosen.power_w * math.exp(error) + host_w) / (default.power_w + host_w)
+        for error in (0.0, margin, -margin)
+    )
+    if finding.holds_to_load:
+        most = number(finding.holds_to_load * forecast.requests_per_s)
+        covers += f"; it should hold up to {most}, if the requests stay alike"
+    setting = traffic.ladder.setting(finding.depth)
+    return replace(
+        answer,
+        core_mhz=setting.core_mhz,
+        mem_mhz=setting.mem_mhz,
+        power_limit_w=setting.power_limit_w,
+        energy_saving=saving,
+        energy_saving_low=low,
+        energy_saving_high=high,
+        objective_saving=saving,
+        gpu_energy_saving=1 - chosen.power_w / default.power_w,
+        power_w=chosen.power_w,
+        energy_j=chosen.power_w / forecast.work_per_s if forecast.work_per_s else None,
+        latencies_s=dict(chosen.latencies_s),
+        fitted=True,
+        covers=covers,
+    )
+
+
+def _without_figures(subject: Recommendation, finding: Finding) -> Recommendation:
+    return Recommendation(
+        workload=subject.workload,
+        verdict=finding.verdict,
+        reason=finding.reason,
+        needed_budget_s=finding.needed_budget_s,
+        per=subject.per,
+        default=subject.default,
+        gpu_model=subject.gpu_model,
+        gpus_per_job=subject.gpus_per_job,
+        source=subject.source,
+    )

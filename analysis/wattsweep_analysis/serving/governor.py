@@ -1,0 +1,282 @@
+"""Keeps a server at the cheapest setting that meets its targets, as its load moves.
+
+Every read, the queue decides how much of the base depth is used. Every few turns, the base is
+chosen anew from a forecast of the last minutes, less what the last hour owes to a target.
+"""
+
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from wattsweep_analysis.serving.history import History, Observation
+from wattsweep_analysis.serving.ladder import Ladder
+from wattsweep_analysis.serving.model import Forecast, Prediction, ServerModel
+from wattsweep_analysis.serving.queue_watch import BreachWatch, QueueWatch
+from wattsweep_analysis.serving.saving import SavingMeter, Turn
+from wattsweep_analysis.serving.targets import cheapest_depth, limit_s, limits_s
+from wattsweep_core.latency import LatencyTarget
+from wattsweep_core.setting import DEFAULT, Setting
+
+_TURN_S = 8.0
+_FEWEST_REQUESTS = 10
+_LEARNING_TURNS = 15  # with traffic; every third of them is held out
+_TURNS_IN_A_PLAN = 8
+_STEP = 0.1
+_SMALLEST_MOVE = 0.02
+_REST_AFTER_RISE_S = 120.0
+_RECENT_S, _RECENT_REQUESTS = 600.0, 300
+_CAUTION = 1.0
+_AFTER_BREACH_S = 5.0
+_AFTER_BLINDNESS_S = 10.0
+_AFTER_FAULT_S = 60.0
+_IDLE_AFTER_S = 1.0
+_IDLE_DEPTH_SHARE = 2.5
+# How much of a target is aimed at: of the rise that it allows, of a fixed limit, and of the
+# requests that a percentile lets miss.
+_AIM_RISE, _AIM_LIMIT, _AIM_MISSES = 0.91, 0.9, 0.7
+_SPARE_MISSES = 0.35
+_HARMLESS_RISE = 1.03
+
+
+class State(StrEnum):
+    LEARNING = "learning"
+    SAVING = "saving"
+    BUSY = "busy"
+    SURGE = "surge"
+    IDLE = "idle"
+    HOLDOUT = "holdout"
+    TARGET_MISSED = "target_missed"
+    DEFAULT_MISSES = "default_misses"
+    STALE = "stale"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    """Over the last hour of traffic."""
+
+    target: str
+    latency_s: float
+    limit_s: float
+    default_latency_s: float  # forecast for the same traffic
+    is_met: bool
+
+
+class Governor:
+    def __init__(
+        self,
+        ladder: Ladder,
+        signals: Iterable[str],
+        targets: Sequence[LatencyTarget],
+        *,
+        holdout: float = 0.03,
+        start: Setting | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.state = State.LEARNING
+        self.statuses: list[TargetStatus] = []
+        self.meter = SavingMeter()
+        self.is_done = False
+        self._ladder, self._targets, self._holdout = ladder, targets, holdout
+        self._signals = list(signals)
+        self._history = History(self._signals)
+        self._blindness = State.STALE
+        self._rng = random.Random(seed)
+        self._breaches, self._queue = BreachWatch(targets), QueueWatch()
+        self._start = ladder.at_most(ladder.depth_of(start)) if start else 0.0
+        self._base = self._deepest = self._start
+        self._idle_depth = self._depth = 0.0
+        self._share = 1.0
+        self._missed: State | None = None
+        self._busy_stretch = 1.0
+        self._now_s = self._idle_s = 0.0
+        self._breached_until_s = self._blind_until_s = 0.0
+        self._rests_until_s = 0.0
+        self._turn = [0.0] * len(Turn._fields)
+        self._turns_with_traffic = 0
+        self._draws: list[bool] = []
+        self._held_out = True
+
+    @property
+    def setting(self) -> Setting:
+        return self._ladder.setting(self._depth)
+
+    @property
+    def base_setting(self) -> Setting:
+        return self._ladder.setting(self._base)
+
+    @property
+    def turn_setting(self) -> Setting:
+        return DEFAULT if self._held_out else self.base_setting
+
+    def forget(self) -> None:
+        """After a fault of ours: what was learnt may be its cause."""
+        self._history, self._turns_with_traffic = History(self._signals), 0
+        self._base = self._deepest = self._start = self._idle_depth = 0.0
+        self._turn = [0.0] * len(Turn._fields)
+        self._blind_until_s = self._now_s + _AFTER_FAULT_S
+        self.state = self._blindness = State.FAULT
+        self._depth = 0.0
+
+    def lose_sight(self, duration_s: float, energy_j: float) -> None:
+        """The page told nothing of this time."""
+        self._now_s += duration_s
+        self.meter.add_unseen(energy_j)
+        self._blind_until_s = max(self._blind_until_s, self._now_s + _AFTER_BLINDNESS_S)
+        self.state = self._blindness = State.STALE
+        self._depth = 0.0
+
+    def tell(self, seen: Observation) -> None:
+        traffic = seen.traffic
+        self._now_s += seen.duration_s
+        turn_depth = 0.0 if self._held_out or self._now_s < self._blind_until_s else self._base
+        self._history.add(seen, self._depth, turn_depth, self._share)
+        self._idle_s = self._idle_s + seen.duration_s if traffic.is_idle else 0.0
+        if self._breaches.is_breached(traffic, self._now_s):
+            self._breached_until_s = self._now_s + _AFTER_BREACH_S
+        self._queue.add(traffic, seen.duration_s)
+        # Each request that awaits its first token adds as much again to the cost of being slow.
+        self._share = 0.0 if self._queue.is_surging else 1 / (1 + self._queue.unanswered)
+        self._add_to_turn(seen)
+        self.state, self._depth = self._decide()
+
+    def _decide(self) -> tuple[State, float]:
+        if self._now_s < self._blind_until_s:
+            return self._blindness, 0.0
+        if self._missed:
+            return self._missed, 0.0
+        if self._held_out:
+            return State.LEARNING if self._is_learning else State.HOLDOUT, 0.0
+        if not self._share or self._now_s < self._breached_until_s:
+            return State.SURGE, 0.0
+        if self._idle_s >= _IDLE_AFTER_S:
+            return State.IDLE, self._idle_depth
+        if self._share < 1:
+            return State.BUSY, self._ladder.at_most(self._base * self._share)
+        return State.LEARNING if self._is_learning else State.SAVING, self._base
+
+    @property
+    def _is_learning(self) -> bool:
+        return self._turns_with_traffic < _LEARNING_TURNS
+
+    def _add_to_turn(self, seen: Observation) -> None:
+        traffic = seen.traffic
+        busy_s = 0.0 if traffic.is_idle else seen.duration_s
+        size = traffic.prompt_tokens + traffic.work
+        for position, amount in enumerate((seen.energy_j, seen.duration_s, busy_s, size)):
+            self._turn[position] += amount
+        turn = Turn(*self._turn)
+        if turn.duration_s < _TURN_S:
+            return
+        self._turn = [0.0] * len(Turn._fields)
+        self.meter.add(turn, held_out=self._held_out, busy_stretch=self._busy_stretch)
+        if turn.size:
+            self._turns_with_traffic += 1
+            if self._is_learning or self._turns_with_traffic % _TURNS_IN_A_PLAN == 0:
+                self.plan()
+        if not self._draws:
+            # One turn in each round, so that they are spread over time as the load is.
+            share = max(self._holdout, 1 / 3) if self._is_learning else self._holdout
+            count = math.floor(1 / share + self._rng.random())
+            self._draws = self._rng.sample([True] + [False] * (count - 1), count)
+        self._held_out = self._draws.pop()
+
+    def plan(self) -> None:
+        """Brings `statuses` up to date, and chooses the base."""
+        model = ServerModel(self._history.reads, self._history.latencies)
+        if model.reads.requests.sum() < _FEWEST_REQUESTS:
+            return
+        whole = Forecast(model, self._targets, caution=_CAUTION)
+        default = whole.at(0.0)
+        if len(default.latencies_s) < len(self._targets):
+            self._base = self._idle_depth = 0.0
+            return
+        self._busy_stretch = max(whole.as_run.busy_share / (default.busy_share or 1.0), 1.0)
+        self._judge(whole, default)
+        start = model.start_of_last(_RECENT_S, _RECENT_REQUESTS)
+        recent = Forecast(model, self._targets, start, _CAUTION) if start else whole
+        limits = self._aims_s(whole, default, recent)
+        reach = self._ladder.step_below(self._deepest, _STEP)
+        depth = cheapest_depth(
+            self._ladder,
+            reach,
+            lambda depth: recent.at(depth, follows_queue=True),
+            limits,
+            keeps_going=self._is_learning,
+        )
+        self._move_base(max(depth, self._start) if self._is_learning else depth)
+        self._idle_depth = self._choose_idle_depth(model)
+
+    def _judge(self, whole: Forecast, default: Prediction) -> None:
+        limits = limits_s(self._targets, whole, default)
+        self.statuses = [
+            TargetStatus(
+                str(target),
+                whole.as_run.latencies_s[target.column],
+                limits[target.column],
+                default.latencies_s[target.column],
+                whole.as_run.latencies_s[target.column] <= limits[target.column],
+            )
+            for target in self._targets
+        ]
+        self._missed = None
+        for target, status in zip(self._targets, self.statuses, strict=True):
+            if (
+                not target.relative
+                and not status.is_met
+                and self._missed is not State.DEFAULT_MISSES
+            ):
+                by_default = status.default_latency_s > status.limit_s
+                self._missed = State.DEFAULT_MISSES if by_default else State.TARGET_MISSED
+
+    def _aims_s(self, whole: Forecast, default: Prediction, recent: Forecast) -> dict[str, float]:
+        recent_default = recent.at(0.0).latencies_s
+        aims_s = {}
+        for target in self._targets:
+            column, histogram = target.column, whole.histograms[target.signal]
+            if column not in recent_default:
+                continue
+            if target.relative:
+                rise = whole.as_run.latencies_s[column] / default.latencies_s[column] - 1
+                aim = _AIM_RISE * target.most
+                aim += min(max(2 * (aim - rise), -aim), aim if self._is_learning else aim / 2)
+                aims_s[column] = recent_default[column] * (1 + aim)
+                continue
+            aims_s[column] = _AIM_LIMIT * limit_s(target, histogram, 0.0)
+            if not target.quantile:
+                continue
+            misses = histogram.over(target.most) / histogram.samples / (1 - target.quantile)
+            if misses > _AIM_MISSES:
+                aims_s[column] = min(aims_s[column], recent_default[column] * _HARMLESS_RISE)
+            else:
+                # A busy stretch may miss more often than its share, while the hour can afford it.
+                rise = 1.15 if misses < _SPARE_MISSES else _HARMLESS_RISE
+                aims_s[column] = max(aims_s[column], recent_default[column] * rise)
+        return aims_s
+
+    def _move_base(self, depth: float) -> None:
+        """Up at once; down in steps, and not soon after a rise, so that it does not hunt."""
+        if abs(depth - self._base) < _SMALLEST_MOVE and depth:
+            return
+        if depth < self._base:
+            self._base = depth
+            if not self._is_learning:
+                self._rests_until_s = self._now_s + _REST_AFTER_RISE_S
+        elif self._now_s >= self._rests_until_s:
+            self._base = min(depth, self._ladder.step_below(self._base, 2 * _STEP))
+            self._deepest = max(self._deepest, self._base)
+
+    def _choose_idle_depth(self, model: ServerModel) -> float:
+        """A low lock where that has been seen to idle on less than the default, or is untried."""
+        depth = self._ladder.at_most(self._base * _IDLE_DEPTH_SHARE)
+        reads = model.reads
+        idle = (reads.busy_s == 0) & (reads.duration_s > 1.0)
+        powers_w = [
+            reads.energy_j[chosen].sum() / reads.duration_s[chosen].sum()
+            for chosen in (idle & (reads.depth == 0), idle & (abs(reads.depth - depth) < _STEP))
+            if chosen.any()
+        ]
+        is_high = depth < 3 * _STEP
+        return 0.0 if is_high or (len(powers_w) == 2 and powers_w[1] >= powers_w[0]) else depth

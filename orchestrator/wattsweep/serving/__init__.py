@@ -1,0 +1,1 @@
+"""Connects a running server, its GPUs and whatever chooses their setting."""

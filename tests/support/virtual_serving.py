@@ -1,0 +1,68 @@
+"""Puts the test server under the product's own loop, reader and controllers, in virtual time."""
+
+from tests.support.llm_server import CLOCKS_MHZ
+from wattsweep.serving.loop import GpuUse, follow_server
+from wattsweep_analysis.serving.choice import Choice
+from wattsweep_analysis.serving.governor import Governor
+from wattsweep_analysis.serving.ladder import Ladder
+from wattsweep_analysis.serving.model import ServerModel
+from wattsweep_analysis.serving.tuner import Tuner
+from wattsweep_core.clock import VirtualClock
+from wattsweep_core.latency import LatencyTarget
+from wattsweep_core.reading import Reading
+from wattsweep_core.setting import Knob, Setting
+from wattsweep_workloads.commands.metric_page import PageError
+from wattsweep_workloads.commands.server_series import find_series
+from wattsweep_workloads.commands.traffic_reader import TrafficReader
+
+URL = "http://127.0.0.1:8000/metrics"
+LADDER = Ladder([Setting(mhz) for mhz in CLOCKS_MHZ], Knob.CORE, CLOCKS_MHZ[-1])
+
+
+def parsed(targets):
+    return [LatencyTarget.parse(text) for text in targets]
+
+
+class VirtualServing:
+    """The page and the GPUs of a `Server`. All that a controller learns comes through these."""
+
+    def __init__(self, server, targets=()):
+        self.server, self.clock, self.targets = server, VirtualClock(), parsed(targets)
+        self.changes = 0
+        self._counter_j = 0.0
+        series = find_series(server.page(), URL, None, (), [t.signal for t in self.targets])
+        self.reader = TrafficReader(series, URL)
+
+    def governor(self, **options):
+        return Governor(LADDER, self.reader.series.signals, self.targets, **options)
+
+    def tuner(self, budget_s=900, **options):
+        return Tuner(LADDER, self.reader.series.signals, self.targets, budget_s=budget_s, **options)
+
+    def steps(self, controller, duration_s=float("inf")):
+        return follow_server(self.fetch, self.reader, self, controller, self.clock, duration_s)
+
+    def tuned(self, headroom=0.25, **options):
+        """What `tune` finds."""
+        history = self.run(self.tuner(headroom=headroom, **options)).history
+        model = ServerModel(history.reads, history.latencies)
+        return Choice(model, LADDER, self.targets, headroom).finding()
+
+    def run(self, controller, duration_s=float("inf")):
+        for _ in self.steps(controller, duration_s):
+            pass
+        return controller
+
+    def fetch(self):
+        try:
+            return self.server.advance(self.clock.now_s()).page()
+        except ConnectionError as error:
+            raise PageError(str(error)) from None
+
+    def read(self):
+        before_j, self._counter_j = self._counter_j, self.server.counter_j
+        return GpuUse([self._counter_j - before_j], [Reading(utilization=float(self.server.busy))])
+
+    def apply(self, setting):
+        self.changes += 1
+        self.server.set_clock(setting.core_mhz)
