@@ -29,7 +29,7 @@ def board() -> Dashboard:
     latencies = {
         target: _series("latency_seconds"),
         f"{target} limit": _series("latency_limit_seconds"),
-        f"{target} at the default": _series("default_latency_seconds"),
+        f"{target} forecast at the default": _series("default_latency_seconds"),
     }
     savings = {
         _SERVER: _series("saving_ratio"),

@@ -55,10 +55,13 @@ class Kubelet:
         for pod in self.pods:
             pod.process.wait()
 
-    def start(self, component, node):
+    def create(self, component, node):
         self.pods.append(pod := Pod(self, component, node))
         self._publish_names()
-        pod.start()
+        return pod
+
+    def start(self, component, node):
+        (pod := self.create(component, node)).start()
         return pod
 
     def claim(self, name):

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.chart import GOVERN, ROOT, container, merged
-from tests.deploy.kubelet import Kubelet, Pod
+from tests.deploy.kubelet import Kubelet
 from tests.support.llm_server import A100, LiveServer, Server
 from tests.support.network import obstacle
 from tests.support.pod_resources import PodResources
-from tests.support.scraping import Scrape
+from tests.support.scraping import Scrape, promtool
 from tests.support.skipping import skip_or_fail_in_ci
 from tests.support.sysfs import StandInSysfs
 
@@ -75,7 +75,7 @@ def test_govern_changes_only_its_pods_gpu_and_puts_it_back(install, stack):
     kubelet, pods = install("govern", merged(GOVERN, {"govern": {"slo": ["ttft:p99=30s"]}}))
     (node,) = kubelet.nodes
     found = node.gpus.state(1)
-    kubelet.pods.append(pod := Pod(kubelet, "server", node))
+    pod = kubelet.create("server", node)
     pods.add("team/train", node.gpus.uuids[0])
     pods.add(f"govern/{pod.name}", node.gpus.uuids[1])
     server = LiveServer(Server(), node.gpus, gpus=(1,))
@@ -85,9 +85,15 @@ def test_govern_changes_only_its_pods_gpu_and_puts_it_back(install, stack):
         f"--metric-url={server.url}"
     )
     pod.start()
-    pod.wait_for(lambda: node.gpus.state(1) != found)
+
+    def is_changed():
+        assert "not governed" not in pod.log, pod.log
+        return node.gpus.state(1) != found
+
+    pod.wait_for(is_changed)
     page = Scrape(text=pod.get())
     assert sum(page.values("govern_state", source="nvml")) == 1
+    assert promtool("check", "metrics", stdin=page.text) == ""
     documented = re.findall(r"`wattsweep_(\w+)", (ROOT / "docs/metrics.md").read_text())
     assert page.names() <= set(documented)
     pod.terminate()
