@@ -1,12 +1,11 @@
 """A curve whose rows have no intervals, with each point judged by its neighbours."""
 
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from wattsweep_analysis.curves.curve import Curve, Noise
 from wattsweep_analysis.curves.estimate import Z_95
@@ -22,9 +21,6 @@ _TOLERANCE, _STANDARD_ERRORS = 0.015, 1.645  # one-sided 95%
 _UNSEEN_SHAPE = 0.4
 
 Line = tuple[NDArray[np.intp], tuple[float, ...]]  # its rows, and log(knob) at each
-
-
-_libraries = cache(ThreadpoolController)
 
 
 class _Fitted(NamedTuple):
@@ -46,9 +42,8 @@ def fitted(curve: Curve) -> Curve | None:
         return None
     log_times = np.log(raw.time.values)
     log_powers = np.log(raw.energy.values) - log_times
-    with _libraries().limit(limits=1, user_api="blas"):  # on such small matrices, threads only spin
-        time = _fit(log_times, lines, raw.default_row, is_time=True)
-        power = _fit(log_powers, lines, raw.default_row, is_time=False)
+    time = _fit(log_times, lines, raw.default_row, is_time=True)
+    power = _fit(log_powers, lines, raw.default_row, is_time=False)
     if max(time.noise, power.noise) < _LEAST_NOISE or _repeats_know_better(raw, time, power):
         return None
     arrays = _with_fit(raw, time, power)

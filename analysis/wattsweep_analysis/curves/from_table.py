@@ -223,7 +223,7 @@ def _point(of: _Figures, time: Estimates, energy: Estimates, default: int, row: 
         achieved_core_mhz=core,
         achieved_mem_mhz=mem,
         enforced_power_limit_w=limit,
-        flags=tuple(sorted(flag for flag, bit in _FLAG_BITS.items() if bits & bit)),
+        flags=tuple(sorted(flag for flag, bit in _FLAG_BITS.items() if bits & bit)) if bits else (),
         trials=int(of.trials[row]),
     )
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wattsweep_analysis.curves.estimate import Estimate
 from wattsweep_analysis.curves.trials import Trial
 from wattsweep_core.flags import Flag
-from wattsweep_core.setting import Knob, Setting
+from wattsweep_core.setting import DEFAULT, Knob, Setting
 
 Floats = NDArray[np.float64]
 
@@ -128,7 +128,7 @@ class PointArrays(Sequence[CurvePoint]):
     @property
     def positions(self) -> Floats:
         """`knobs`, with a default that names none placed where it ran, if that is known."""
-        if self.default.setting.knobs:
+        if self.default.setting != DEFAULT:
             return self.knobs
         positions = self.knobs.copy()
         is_swept = ~np.isnan(positions).all(axis=0)

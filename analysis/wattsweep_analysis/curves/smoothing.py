@@ -29,22 +29,19 @@ _DRAWS = (np.arange(24) + 0.5) / 24  # quantiles, so that the same table gives t
 
 
 class Smoothed(NamedTuple):
-    """The covariance of the values is independent x I + factors.T @ diag(weights) @ factors."""
+    """The covariance of the values is noise² I - V diag(removed) V.T + added.T @ added."""
 
     values: Floats
     noise: float  # the standard deviation of one row
-    independent: float
-    factors: Floats
-    weights: Floats
-
-    @property
-    def variances(self) -> Floats:
-        variances: Floats = self.independent + self.weights @ self.factors**2
-        return variances
+    variances: Floats
+    vectors: Floats  # V
+    removed: Floats  # by the spline
+    added: Floats  # by the features, and by the differences between models
 
     def covariances_with(self, row: int) -> Floats:
-        covariances: Floats = (self.weights * self.factors[:, row]) @ self.factors
-        covariances[row] += self.independent
+        covariances: Floats = self.added[:, row] @ self.added
+        covariances -= self.vectors @ (self.removed * self.vectors[row])
+        covariances[row] += self.noise**2
         return covariances
 
 
@@ -52,7 +49,9 @@ class _Basis(NamedTuple):
     """The spline's eigenvectors, in which every model without features is diagonal."""
 
     vectors: Floats  # rows x components; they leave out the straight line
+    squares: Floats  # of the vectors
     precisions: Floats  # models x components
+    log_determinants: Floats  # of the precisions
     features: Floats  # components x features, each at its usual size; the first is "none"
     log_odds: Floats
     spreads: Floats  # models x features: 1 + a feature's squared length under that precision
@@ -88,12 +87,11 @@ def smooth(x: tuple[float, ...], y: Floats) -> Smoothed:
     # The grid of noises is coarse, and the residuals say how far off it is.
     scale = (whitened @ components).sum() / whitened.size
     variance = float(scale * variances.sum() / len(fits))
-    added = (taken * variances).reshape(-1, len(components)) @ basis.vectors.T
-    removed = (variances**2 * precisions).sum(axis=0)
-    # Within each model, what the spline removes and the features add back; then between models.
-    factors = np.concatenate([basis.vectors.T, added, fits - values])
-    weights = np.concatenate([-scale * removed, np.full(len(added), scale), np.ones(len(fits))])
-    return Smoothed(values, variance**0.5, variance, factors, weights / len(fits))
+    removed = scale * (variances**2 * precisions).sum(axis=0) / len(fits)
+    by_features = (taken * variances).reshape(-1, len(components)) @ basis.vectors.T
+    added = np.concatenate([by_features * scale**0.5, fits - values]) / len(fits) ** 0.5
+    diagonal = variance - basis.squares @ removed + np.einsum("ij,ij->j", added, added)
+    return Smoothed(values, variance**0.5, diagonal, basis.vectors, removed, added)
 
 
 def _times_precision(precisions: Floats, taken: Floats, vectors: Floats) -> Floats:
@@ -105,7 +103,7 @@ def _times_precision(precisions: Floats, taken: Floats, vectors: Floats) -> Floa
 
 def _select_features(basis: _Basis, components: Floats) -> _Stage:
     taken, spreads = np.empty((0, *basis.precisions.shape)), basis.spreads
-    log_priors = np.log(basis.precisions).sum(axis=1) / 2
+    log_priors = basis.log_determinants / 2
     best = None
     while True:
         whitened = _times_precision(basis.precisions, taken, components)
@@ -147,4 +145,6 @@ def _basis(x: tuple[float, ...]) -> _Basis:
     ]
     features = vectors.T @ np.hstack([shapes * size for shapes, (size, _) in kinds])
     odds = np.concatenate([np.full(s.shape[1], odds / s.shape[1]) for s, (_, odds) in kinds])
-    return _Basis(vectors, precisions, features, np.log(odds), 1 + precisions @ features**2)
+    spreads = 1 + precisions @ features**2
+    determinants = np.log(precisions).sum(axis=1)
+    return _Basis(vectors, vectors**2, precisions, determinants, features, np.log(odds), spreads)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 from wattsweep_analysis.curves import Curve, Trial, curve_of, split_by_curve, trials_of
 from wattsweep_analysis.curves.curve import natural_order
@@ -25,6 +27,7 @@ from wattsweep_core.schema import points_from_arrow
 from wattsweep_core.setting import Setting
 
 _HOURS_A_YEAR = 8760
+_libraries = cache(ThreadpoolController)
 
 
 def recommend(
@@ -42,7 +45,8 @@ def recommend(
     found = _curves(points, goal, baseline)
     if baseline is not None and not any(curve.points for _, curve in found):
         _refuse_baseline(baseline, [trials for trials, _ in found])
-    answered = [answer_for(trials, curve, goal, raw=raw) for trials, curve in found]
+    with _libraries().limit(limits=1, user_api="blas"):  # on such small matrices, threads only spin
+        answered = [answer_for(trials, curve, goal, raw=raw) for trials, curve in found]
     return summarise([a for a, _ in answered], [c for _, c in answered], goal, assumptions)
 
 
