@@ -13,6 +13,7 @@ from wattsweep.api.export import Export as Export
 from wattsweep.api.export import Imported as Imported
 from wattsweep.api.export import export as export
 from wattsweep.api.export import import_table as import_table
+from wattsweep.api.govern import govern as govern
 from wattsweep.api.measure import Measured as Measured
 from wattsweep.api.measure import measure as measure
 from wattsweep.api.measure import run as run
@@ -54,6 +55,8 @@ from wattsweep.metrics.usage import UsageRow as UsageRow
 from wattsweep.selftests.result import CheckResult as CheckResult
 from wattsweep.selftests.result import CheckStatus as CheckStatus
 from wattsweep.selftests.result import SelfTest as SelfTest
+from wattsweep.serving.demo import ServingDemo as ServingDemo
+from wattsweep.serving.governing import Governed as Governed
 from wattsweep.updates import GpuReleased as GpuReleased
 from wattsweep.updates import Headway as Headway
 from wattsweep.updates import LiveReading as LiveReading

@@ -35,8 +35,8 @@ _COMMAND_NOTE = (
     "a dozen times or more."
 )
 _SERVER_NOTE = (
-    "A server that keeps up with its load does the same work a second at any clock, so slowdown "
-    "shows only when it is saturated. Watch its latency too."
+    "The server shows no latency and seems to be saturated, so it is tuned by its throughput. If "
+    "its clients set the pace after all, no slowdown will show, however long they wait."
 )
 
 
@@ -75,8 +75,15 @@ def tune(
     """
     recorder = open_recorder("tune", out, on_update, always_stored=True)
     plan = plan_for("tune", options, recorder.note)
-    if options.get("attach") is None:
-        plan = replace(plan, attach=plan.metric_url is not None or plan.work is not None)
+    if plan.attach or plan.metric_url is not None or plan.work is not None:
+        from wattsweep.serving.tuning import tune_server
+
+        if (by_work := tune_server(replace(plan, attach=True), recorder)) is None:
+            run = _stored_run(recorder)
+            return Tuned(recommend(run), run, None)
+        plan = by_work
+    elif plan.slo:
+        raise InputError("--slo is for a running server.", "Add --attach --metric-url URL.")
     if plan.replay is not None and plan.seed is None:
         plan = replace(plan, seed=0)  # one table, one answer
     return _tune(plan, recorder, output or (Output.CAPTURE if on_update else Output.INHERIT))
@@ -129,10 +136,14 @@ def _tune(
         elif job and not (keep_running or plan.step_pattern):
             recorder.note(_COMMAND_NOTE)
         coordinator.run()
+    run = _stored_run(recorder)
+    return Tuned(recommend(run), run, coordinator.child_exit_code, tuple(coordinator.whole_job))
+
+
+def _stored_run(recorder: Recorder) -> Run:
     if recorder.folder is None:
         raise StoreError("The run could not be stored.", "Give an --out that can be written to.")
-    run = open_run(recorder.folder)
-    return Tuned(recommend(run), run, coordinator.child_exit_code, tuple(coordinator.whole_job))
+    return open_run(recorder.folder)
 
 
 def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
@@ -142,7 +153,7 @@ def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
             "--step-pattern and --keep-running are for a command.", "Give one after --."
         )
     metric_url, work = plan.metric_url, plan.work
-    if not plan.attach and metric_url is None and work is None:
+    if metric_url is None or work is None:
         if not plan.command:
             return None
         (spec,) = planned_workloads(plan)
@@ -150,16 +161,6 @@ def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
         spec = replace(spec, counts_steps=True, step_pattern=plan.step_pattern)
         check_command(spec)
         return as_real_work(spec, output) if plan.keep_running else spec
-    if not plan.attach or metric_url is None or work is None:
-        raise InputError(
-            "--attach, --metric-url and --work go together.",
-            "For example: --attach --metric-url http://127.0.0.1:8000/metrics --work tokens_total",
-        )
-    if plan.command or plan.workloads or plan.simulate or plan.replay:
-        raise InputError(
-            "--attach tunes a server that is already running on real GPUs.",
-            "Drop the command, -w, --simulate and --replay.",
-        )
     access = (plan.metric_token_file, plan.metric_ca_file)
     server = ServerSpec(f"server:{work}", metric_url, work, *access)
     AttachedServer(server).close()

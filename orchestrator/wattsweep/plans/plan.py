@@ -209,9 +209,9 @@ class Plan:
     )
     holdout: float = JOBS.option(
         parse.precision,
-        "5%",
+        "3%",
         "The share of time, in random turns, that is spent at the default to measure the saving.",
-        default=0.05,
+        default=0.03,
     )
 
     gpus: str | None = GPUS.option(
