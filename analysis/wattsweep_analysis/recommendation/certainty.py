@@ -7,15 +7,19 @@ from statistics import fmean
 from wattsweep_analysis.curves import Curve, CurvePoint, Trial
 from wattsweep_analysis.curves.estimate import Z_95
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.recommendation.choice import Decision, Option, choose, ranked_options
+from wattsweep_analysis.recommendation.choice import (
+    SAVING_WORTH_KNOWING,
+    Decision,
+    Option,
+    choose,
+    ranked_options,
+)
 from wattsweep_analysis.recommendation.result import Recommendation, Verdict
 from wattsweep_core.point import Phase
 from wattsweep_core.quantities import rough_duration
 
 # A setting must be 95% sure to pass the slowdown limit by no more than this.
 SLOWDOWN_TOLERANCE = 0.01
-# "Keep the default" must rule out a saving of this size.
-SAVING_WORTH_KNOWING = 0.03
 ONE_SIDED = 1.645 / Z_95  # of a margin
 USUAL_TRIALS = 14  # of a whole search
 _MOST_TIMES_THE_BUDGET = 30
