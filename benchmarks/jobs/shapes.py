@@ -22,14 +22,14 @@ class Case(NamedTuple):
         return self.shape | over | {"steps": steps}
 
 
-def case(seed, longest_step_s=20.0, longest_period_s=300.0):
+def case(seed):
     rng = random.Random(seed)
 
     def spread(low, high):
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    work = spread(0.02, longest_step_s)
-    every = max(rng.randint(20, 50), round(spread(6, longest_period_s) / work))
+    work = spread(0.02, 20)
+    every = max(rng.randint(20, 50), round(spread(6, 300) / work))
     marked, pauses, cycle_steps = rng.random() < 0.5, [], 1
     if rng.random() < 0.7:
         evaluation = {"name": "eval", "every": every, "marked": marked}

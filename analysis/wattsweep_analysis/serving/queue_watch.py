@@ -50,7 +50,7 @@ class QueueWatch:
             return 0.0
         self._ended_less_answered += traffic.requests
         self._in_prefill.append(traffic.running + self._ended_less_answered)
-        return self._in_prefill[-1] - min(self._in_prefill)
+        return min(self._in_prefill[-1] - min(self._in_prefill), traffic.running)
 
 
 class _Recent(NamedTuple):

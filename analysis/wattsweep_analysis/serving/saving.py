@@ -78,7 +78,8 @@ class SavingMeter:
         margin_j = math.sqrt(default.variance + bias_j**2)
         if margin_j > default.energy_j / 2:
             return None
-        return Saving(*(1 - energy_j / (default.energy_j + m) for m in (0.0, -margin_j, margin_j)))
+        errors_j = 0.0, -margin_j, margin_j
+        return Saving(*(float(1 - energy_j / (default.energy_j + own)) for own in errors_j))
 
     def _default(self) -> _Default | None:
         """`variance` is that of the 95% margin."""

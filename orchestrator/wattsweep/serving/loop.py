@@ -70,7 +70,8 @@ class Step(NamedTuple):
 class _SilenceWatch:
     """A page that stands still is either stale, or that of an idle server. The GPUs tell which."""
 
-    def __init__(self) -> None:
+    def __init__(self, shows_running: bool) -> None:
+        self._shows_running = shows_running
         self._silent_s = self._working_s = self._resting_s = 0.0
         self._gauges = (0.0, 0.0)
         self._usual_s = 0.0  # some servers count only as a request ends
@@ -96,6 +97,8 @@ class _SilenceWatch:
         self._resting_s = self._resting_s + duration_s if utilization == 0 else 0.0
         if self._working_s > max(_SHORTEST_SILENCE_S, 1.5 * self._usual_s):
             raise PageError("it stands still while the server is at work")
+        if utilization and not self._shows_running:
+            return traffic._replace(running=1.0)
         # SGLang's gauges keep their last values for half a minute after the last request.
         return traffic._replace(waiting=0.0, running=0.0) if self._resting_s > 1.0 else traffic
 
@@ -116,7 +119,7 @@ def follow_server(
     """
     gpus.read()
     began_s = last_s = clock.now_s()
-    setting, silence = DEFAULT, _SilenceWatch()
+    setting, silence = DEFAULT, _SilenceWatch("running" in reader.series.counts)
     has_start = False  # whether the last read gave counters to count from
     pause_s = 0.0
     while not controller.is_done and last_s - began_s < duration_s:

@@ -40,9 +40,8 @@ class TrafficReader:
             for signal in series.signals
         }
         stems = {re.escape(name) for own in self._counters.values() for name in own.names()}
-        self._line = re.compile(
-            rf"\n[ \t]*((?:{'|'.join(sorted(stems))})(?:_sum|_count|_bucket)?(?:\{{.*\}})?)[ \t]+(\S+)"
-        )
+        name = rf"(?:{'|'.join(sorted(stems))})(?:_sum|_count|_bucket)?"
+        self._line = re.compile(rf"\n[ \t]*({name}(?:\{{.*\}})?)[ \t]+(\S+)")
         self._texts: dict[str, str] | None = None  # values as written, by name and labels
         self._values: dict[str, float] = {}
         self._buckets: dict[str, list[_Use]] = {}  # one for each edge
