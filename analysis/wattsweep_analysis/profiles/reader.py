@@ -60,6 +60,9 @@ def parse_profile(text: str, path: Path) -> list[KernelProfile] | None:
 
 
 def _find_page(text: str) -> tuple[int, Callable[[Sheet], list[KernelProfile]]] | None:
+    start_text = text[:_HEADER_SEARCH_CHARACTERS].lower()
+    if not any(word in start_text for word in ("metric", "event", "process", "calls", "grid")):
+        return None  # far quicker than the pattern, on a long table of another kind
     end = 0
     for _ in range(_HEADER_SEARCH_LINES):
         match = _MAY_BE_HEADER.search(text, end, _HEADER_SEARCH_CHARACTERS)

@@ -32,6 +32,7 @@ _NAMES = {
 
 def dmon_sheet(text: str, path: Path) -> Sheet | None:
     """None for any other text."""
+    text = text.replace("\u00a0", " ")  # as copied from a web page
     header = _HEADER.search(text, 0, _HEADER_SEARCH_CHARACTERS)
     if header is None:
         return None

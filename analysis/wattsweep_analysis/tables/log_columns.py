@@ -16,7 +16,7 @@ from wattsweep_analysis.tables.fields import (
     VAGUE_WORKLOAD_NAMES,
     telling_unit,
 )
-from wattsweep_analysis.tables.row_groups import Column, Rows, group_ids, rows_of
+from wattsweep_analysis.tables.row_groups import Column, Rows, group_ids
 from wattsweep_analysis.tables.sheet import Sheet
 from wattsweep_analysis.tables.units import key_of, split_header
 
@@ -102,11 +102,11 @@ def _recurs(sheet: Sheet, column: int) -> bool:
     return 2 * len(set(sheet.columns[column])) <= len(sheet.lines)
 
 
-def stretches(sheet: Sheet, binding: Binding) -> list[Rows]:
+def stretches(sheet: Sheet, binding: Binding, fewest: int = 1) -> list[Rows]:
     """The rows of each GPU, cut wherever the file, the workload, the setting or the run changes."""
 
     def cells(columns: list[int | None]) -> list[Column]:
-        own = ([cell.strip() for cell in sheet.columns[i]] for i in columns if i is not None)
+        own = (list(map(str.strip, sheet.columns[i])) for i in columns if i is not None)
         return [sheet.parts or np.zeros(len(sheet.lines)), *own]
 
     runs = [
@@ -116,8 +116,8 @@ def stretches(sheet: Sheet, binding: Binding) -> list[Rows]:
     ]
     identity = [*binding.columns("gpu_uuid", "gpu_model", "node"), gpu_index_column(sheet)]
     labels = group_ids(*cells([*binding.columns("workload", *KNOBS), *binding.name_parts, *runs]))
-    return [
-        stretch
-        for rows in rows_of(group_ids(*cells(identity)))
-        for stretch in np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
-    ]
+    gpus = group_ids(*cells(identity))
+    order = np.argsort(gpus, kind="stable")
+    changes = np.flatnonzero(np.diff(gpus[order]) | np.diff(labels[order])) + 1
+    starts, ends = np.append(0, changes), np.append(changes, len(order))
+    return [order[starts[i] : ends[i]] for i in np.flatnonzero(ends - starts >= fewest)]

@@ -55,11 +55,13 @@ def find_moments(sheet: Sheet, told: int | None = None) -> Moments | None:
 
 
 def _dated_s(sheet: Sheet, column: int, cells: Sequence[str]) -> Floats:
-    times_s = np.empty(len(cells))
+    times_s = np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         try:
-            times_s[row] = np.nan if is_missing(cell) else parse_moment(cell).timestamp()
+            times_s[row] = parse_moment(cell).timestamp()
         except (ValueError, OverflowError) as error:
+            if is_missing(cell):
+                continue
             doubt = " Its day and month could be swapped." if _SPREADSHEET_DATE.match(cell) else ""
             cause = f"{quoted(sheet.headers[column])} cannot be {quoted(cell)}.{doubt}"
             raise sheet.error(row, cause, "Write it like 2025-03-31T14:05:00Z.") from error

@@ -109,14 +109,15 @@ class NumberReader:
         cells = self._sheet.columns[column]
         if _PLAIN_CHARACTERS.fullmatch("\n".join(cells)) and self._mark(column) == ".":
             with contextlib.suppress(ValueError):
-                values = np.fromiter((float(cell or "nan") for cell in cells), float, len(cells))
+                filled = [cell or "nan" for cell in cells] if "" in cells else cells
+                values = np.fromiter(map(float, filled), float, len(cells))
                 return np.where(np.isfinite(values), values, np.nan)
         return None
 
-    def read_bare(self, column: int) -> Floats:
+    def read_bare(self, column: int, *, whole: bool = False) -> Floats:
         """The numbers alone: NaN for a word, and without regard to units."""
         plain = self.read_plain(column)
-        return floats_of(self.read(column)[0]) if plain is None else plain
+        return floats_of(self.read(column, whole=whole)[0]) if plain is None else plain
 
     @cached_property
     def _sheet_marks(self) -> set[str]:

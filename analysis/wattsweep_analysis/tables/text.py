@@ -71,6 +71,12 @@ def decode(data: bytes, path: Path) -> str:
     decoded = UnicodeDammit(data, user_encodings=[hint, "cp1252"])
     text = decoded.unicode_markup
     is_guessed = not (decoded.original_encoding or "").startswith(("utf-", "cp1252"))
-    if text is None or "\0" in text or is_guessed or decoded.contains_replacement_characters:
+    if text is None or is_guessed or decoded.contains_replacement_characters:
         raise InputError(f"{path} is not a text file, or is damaged.", "Save it as UTF-8 text.")
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(
+            f"{path} is not a text file, or is damaged: line {line} has a NUL character.",
+            "Remove it, or save the file as UTF-8 text.",
+        )
     return text.lstrip("\ufeff").removesuffix("\x1a")

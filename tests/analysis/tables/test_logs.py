@@ -65,6 +65,10 @@ LOGS = {
     "elapsed and stamped": lines(
         "timestamp,elapsed_s,power_w,sm_clock_mhz", "2025-01-01T10:00:0{s},1{s}.0,{w},1{s}00"
     ),
+    "with a total": lines("timestamp,power_w,energy_j", "170000000{s},{w},{j}", "\nTotal,500,3500"),
+    "spreadsheet dates": lines(
+        "timestamp,elapsed_s,power_w,clock_mhz", '45658.4166{s},{s},{w},"1,200"'
+    ),
     "monotonic": lines("timestamp_s,power_w", "51{s}.25,{w}"),
     "with an interval": lines("timestamp,interval_s,power_w", "170000000{s},1.0,{w}"),
 }
@@ -100,6 +104,11 @@ def test_a_counter_is_preferred_and_may_start_again(tmp_path):
     rows = "".join(f"{1700000000 + s},100,{j}\n" for s, j in enumerate(joules))
     (point,) = load_text(tmp_path, "timestamp,power_w,energy_j\n" + rows).points
     assert (point.power_w, point.integrated_power_w, point.flags) == (110, 100, ())
+
+
+def test_a_gap_in_the_times_does_not_turn_a_log_into_trials(tmp_path):
+    with pytest.raises(InputError, match="line 3: the timestamp is missing"):
+        load_text(tmp_path, "elapsed_s,power_w,clock\n0,9,600\n,9,900\n2,9,1200\n3,9,1500\n")
 
 
 def test_a_real_meters_log():

@@ -50,6 +50,7 @@ REFUSED = [
     ("app,clock,images/s,tok_s\na,900,70,80\n", "could be throughput", "throughput="),
     ("app,metric,900,1410\na,score,70,90\n", "none of these columns", "time_s"),
     ("gemm\nclock,time_s\n900,1\nfft\n900,1.1\n", "line 4 may head another", "`workload`"),
+    pytest.param(HEADER + "a\0,900,1,100\n", "line 2 has a NUL", "Remove", id="nul"),
     (HEADER, "no rows", "complete"),
     ("", "is empty", "header"),
     ("just some words\n", "holds no table", "header"),

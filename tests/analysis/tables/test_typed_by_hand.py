@@ -194,6 +194,7 @@ def test_repeats_numbered_under_any_usual_name(tmp_path, header):
     [
         ("frequency(MHz),900,1200\nmm,20,15\nfft,9,8\n", {"time_ms": "*"}),
         ("app \\ clock,900,1200\nmm,20,15\nfft,9,8\n", {"time_ms": "*"}),
+        ('app,9.00E+02,"1,200"\nmm,20,15\nfft,9,8\n', {"time_ms": "*"}),
         ("Time (ms),900,1200\nmm,20,15\nfft,9,8\n", {}),
         ("frequency(MHz),mm,fft\n900,20,9\n1200,15,8\n", {"time_ms": "*"}),
     ],

@@ -35,6 +35,7 @@ def read(sheet: Sheet, hints: Hints) -> LoadedTable | None:
         f"{header} [ms]" if latency_named(header) and not split_header(header).unit else header
         for header in sheet.headers
     ]
+    headers = ["clock [MHz]" if header == "clock" else header for header in headers]
     headers[shape[-1]] = "offered_tps"  # or it would be a second throughput
     loaded = rows.read(replace(sheet, headers=headers).adding(added), hints, "server-load")
     return replace(loaded, notes=(_NOTE, *loaded.notes))

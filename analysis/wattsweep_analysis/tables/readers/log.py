@@ -19,9 +19,11 @@ from wattsweep_analysis.tables.sheet import Sheet, column_option, quoted
 from wattsweep_analysis.tables.units import ENERGY, TIME, key_of, split_header
 from wattsweep_analysis.tables.values import read_quantity
 from wattsweep_analysis.tables.work_names import rate_named, unit_time_named
+from wattsweep_analysis.tables.workloads import without_totals
 from wattsweep_core.errors import InputError
 
 _RUNNING_TIME = re.compile("(t|time|timestamp|ts|elapsed|elapsedtime|timeelapsed|seconds|offset)")
+_FEWEST_READINGS = 3
 _EVEN_WITHIN = 0.25  # of the usual gap
 _LONGEST_GAP_BESIDE_A_RATE_S = 2.0
 _COUNTER_UNITS = ("j", "mj", "uj", "wh", "kwh")
@@ -45,8 +47,8 @@ def read(sheet: Sheet, hints: Hints) -> LoadedTable | None:
             raise sheet.error(None, "the log has neither power nor energy.", fix)
         return None
     if not sheet.lines:
-        raise sheet.error(None, "the log has no readings.", HOW_TO_LOG)
-    sheet = _without_cut_line(sheet)
+        raise sheet.error(None, "no line under the header is a whole reading.", HOW_TO_LOG)
+    sheet = _without_cut_line(without_totals(sheet, (), [0]))
     try:
         moments = find_moments(sheet, *binding.columns("started_at"))
     except InputError:
@@ -130,7 +132,7 @@ def _times(
             times_s[rows] = np.arange(len(rows)) * hints.period_s
         return _Times(times_s)
     columns = [] if is_certain else _time_columns(sheet, moments)
-    for column in columns:
+    for column in sorted(columns, key=lambda i: not split_header(sheet.headers[i]).unit):
         if times := _running_time(sheet, binding, column, moments):
             return times
     if columns or (moments is None and not (is_certain or is_from_smi(sheet))):
@@ -159,14 +161,18 @@ def _running_time(
     if moments is None and not _RUNNING_TIME.fullmatch(key):
         return None
     values = NumberReader(sheet).read_bare(column)
+    if 3 * (np.diff(values) < 0).sum() > len(values):
+        return None
     unit = unit or unit_in(sheet.columns[column][0]) or ("s" if moments or key == "seconds" else "")
     times_s = values * TIME.factors.get(unit, 1)
     # Where the time starts again at each clock, the clocks are settings.
     for each in (binding, _with_readings_as_settings(binding)):
-        own = stretches(sheet, each)
-        if 3 * len(own) <= len(times_s) and all(
-            _runs_on(sheet, each, rows, times_s, moments, key) for rows in own
-        ):
+        timed = (
+            rows[np.isfinite(times_s[rows])] for rows in stretches(sheet, each, _FEWEST_READINGS)
+        )
+        own = [rows for rows in timed if len(rows) >= _FEWEST_READINGS]
+        is_most = 2 * sum(map(len, own)) > len(times_s)
+        if is_most and all(_runs_on(sheet, each, rows, times_s, moments, key) for rows in own):
             binding.fields = each.fields
             break
     else:
@@ -194,9 +200,10 @@ def _runs_on(
     sheet: Sheet, binding: Binding, rows: Rows, times_s: Floats, moments: Moments | None, key: str
 ) -> bool:
     own_s = times_s[rows]
-    gaps_s, span_s = np.diff(own_s), own_s[-1] - own_s[0]
-    if len(rows) < 3 or not (gaps_s >= 0).all() or not span_s > 0:
-        return len(rows) < 3 and bool((gaps_s >= 0).all())
+    gaps_s = np.diff(own_s)
+    span_s = gaps_s.sum()
+    if (gaps_s < 0).any() or not span_s > 0:
+        return False
     starts_at_zero, is_stamp = own_s[0] == 0, key in ("timestamp", "ts")
     if not (starts_at_zero or is_stamp) and _setting_falls(sheet, binding, rows):
         return False  # a sweep from the top down, in which each trial takes longer
@@ -212,7 +219,7 @@ def _runs_on(
 def _setting_falls(sheet: Sheet, binding: Binding, rows: Rows) -> bool:
     for column in binding.columns(*READING_OF.values()):
         cells = sheet.without(set(range(len(sheet.headers))) - {column}).select(rows.tolist())
-        steps = np.diff(NumberReader(cells).read_bare(0))
+        steps = np.diff(NumberReader(cells).read_bare(0, whole=True))
         if (steps <= 0).all() and 3 * (steps < 0).sum() >= len(steps):
             return True
     return False

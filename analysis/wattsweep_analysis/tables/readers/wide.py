@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
+from unicodedata import normalize
 
 from wattsweep_analysis.tables.binding import fits, target_field
 from wattsweep_analysis.tables.fields import (
@@ -38,6 +39,9 @@ _SETTING = re.compile(
     r"|(?P<bare>[1-9]\d{2,4}(?:\.0)?)(?![\d.,])|(?P<default>default))",
     re.I,
 )
+# A spreadsheet formats a header such as 1200 as it does any number.
+_GROUPED = re.compile(r"[1-9][,. ']\d{3}")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?e\+?\d\d?", re.I)
 # Bare numbers up to here could as well be watts or batch sizes.
 _LEAST_TOP_CLOCK_MHZ = 800
 
@@ -127,6 +131,11 @@ def _as_measure(label: str) -> str:
 
 
 def _parse(header: str) -> _Column | None:
+    header = normalize("NFKC", header)
+    if _GROUPED.fullmatch(header):
+        header = re.sub(r"\D", "", header)
+    elif _EXPONENT.fullmatch(header):
+        header = f"{float(header):g}"
     match = _SETTING.search(header) if len(header) < 100 else None
     if match is None:
         return None
@@ -192,6 +201,10 @@ def _lengthen(sheet: Sheet, wide: dict[int, _Column], told: str) -> Sheet:
     names = {str(i): sheet.headers[i] or "workload" for i in kept}
     keys = list(dict.fromkeys(name for record in cells.values() for name in record))
     notes = [f"Some settings have no value in {sheet.place(empty)}."] if empty else []
+    if among := [
+        quoted(sheet.headers[i]) for i in kept if i and i + 1 in wide and _holds_numbers(sheet, i)
+    ]:
+        notes.append(f"Not read as a setting: the column {', '.join(among)}.")
     long = replace(
         sheet.without(range(len(sheet.headers))).select(rows, *notes),
         headers=[names.get(key, key) for key in keys],
@@ -199,6 +212,10 @@ def _lengthen(sheet: Sheet, wide: dict[int, _Column], told: str) -> Sheet:
     )
     _check_units(long)
     return long
+
+
+def _holds_numbers(sheet: Sheet, column: int) -> bool:
+    return all(cell.strip()[:1].isdigit() for cell in sheet.columns[column])
 
 
 def _by_cells(sheet: Sheet, wide: dict[int, _Column], row: int, cell: str) -> str:
