@@ -1,7 +1,10 @@
 """Steps and evaluations from the bars of the real tqdm."""
 
+import json
 import os
+import re
 import select
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tqdm import tqdm
 
-from tests.support.commands import command_spec, python
+from tests.support.cli import run_cli
+from tests.support.commands import command_spec, python, shell
+from tests.support.standin import StandIn
+from tests.support.training_job import TrainingJob
 from tests.support.waiting import wait_until
 from wattsweep_workloads import step as step_module
 from wattsweep_workloads.commands import Command
@@ -306,7 +312,10 @@ def test_step_calls_win_over_the_bar(job_folder):
 
 PASSING_ON = """
 import sys
-from tests.support.commands import command_spec, python
+from tests.support.cli import run_cli
+from tests.support.commands import command_spec, python, shell
+from tests.support.standin import StandIn
+from tests.support.training_job import TrainingJob
 from tests.support.waiting import wait_until
 from wattsweep_core.specs import Output
 from wattsweep_workloads.commands import Command
@@ -335,3 +344,19 @@ def test_the_job_keeps_its_kind_of_stream_and_its_bar_is_shown(job_folder, is_te
     assert "25/25" in text
     assert f"{is_terminal} {is_terminal}" in text
     assert "counts to 25 in the job's output.\"] True" in text
+
+
+@pytest.mark.slow
+def test_tune_passes_over_a_bar_on_the_cpu_and_measures_the_steps_of_the_next(tmp_path):
+    gpus = StandIn(tmp_path / "nvml")
+    job = TrainingJob(gpus, report="tqdm", work=0.03, epoch_steps=70)
+    preparing = "import time, tqdm\nfor _ in tqdm.trange(33): time.sleep(0.11)"
+    script = shell(f"{shlex.join(python(preparing))} && exec {shlex.join(job.argv)}")
+    flags = ("--preset", "quick", "--precision", "20%", "--core", "1200", "--out", tmp_path / "run")
+    done = run_cli("tune", *flags, "--json", "--", *script, env=gpus.env, timeout=600)
+    (answer,) = json.loads(done.stdout)["recommendations"]
+    assert (answer["per"], job.starts) == ("step", 1)
+    assert re.findall(r"read from .* counts to (\d+)", done.stderr) == ["70"]
+    steps = job.spans("step")
+    true_saving = 1 - job.cost(steps, core_mhz=1200).energy_j / job.cost(steps).energy_j
+    assert answer["energy_saving"] == pytest.approx(true_saving, abs=0.1)
