@@ -10,6 +10,7 @@ import os
 import random
 import threading
 import time
+import warnings
 from contextlib import contextmanager
 from statistics import mean, median, quantiles
 
@@ -149,7 +150,7 @@ def report_cost(trials):
     head("Tool", "Median", "99th percentile", "Target")
     with fresh_gpu():
         zeus = open_zeus() if len(tools) > 1 else None
-        logging.disable(logging.WARNING)
+        warnings.filterwarnings("ignore", module="zeus")  # that its window was too short
         empty_region()
         for name, once in tools.items():
             found_s = list(costs_s(once, 20 * trials))

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -18,8 +18,7 @@ from wattsweep_core.gpu import GpuInfo
 
 _ROUND_S = 0.25
 _POLL_S = 0.02
-# Counted in rounds and not by the clock, so that a pause of the whole process loses nothing.
-_SILENT_ROUNDS = 20
+_LONGEST_SILENCE_S = 5.0
 _MOST_UNSORTED = 20_000  # edges
 _LARGEST_BOARD_W = 2000.0
 _INTEGRATED_SHARE = 0.05  # power readings cover only a part of the time
@@ -53,12 +52,15 @@ class Total:
 
 
 class Recorder:
-    """For one set of GPUs, which may be empty. Safe from any thread."""
+    """For one set of GPUs, which may be empty. Safe from any thread.
+
+    Only its own thread does the sums, so that Ctrl-C in a notebook cannot leave them half done.
+    """
 
     def __init__(self, followers: Sequence[Follower]) -> None:
         self.followers = followers
         self._timelines = [Timeline(_most_w(follower.info)) for follower in followers]
-        self._silent_rounds = [0] * len(followers)
+        self._silences_s = [0.0] * len(followers)
         self._unsorted: deque[tuple[float, Span]] = deque()
         self._waiting: list[tuple[float, Span]] = []
         self._settled_edges_s = np.empty(0)
@@ -66,13 +68,14 @@ class Recorder:
         self._open: dict[str, tuple[int, float, _Marks]] = {}  # how many, and uncounted since
         self._totals: dict[str, Total] = {}
         self._lock = threading.Lock()
+        self._is_awaited = threading.Event()
         self._pid = os.getpid()
         self._is_running = True
         threading.Thread(target=self._keep_up, name="wattsweep regions", daemon=True).start()
 
     def begin(self, name: str) -> Span:
-        if len(self._unsorted) > _MOST_UNSORTED and self._is_alive:
-            self._settle()  # a tight loop would outrun the thread, and fill the memory
+        if len(self._unsorted) > _MOST_UNSORTED:  # a tight loop would outrun the thread
+            self._wait_until(lambda: len(self._unsorted) <= _MOST_UNSORTED)
         span = Span(name)
         self._unsorted.append((span.start_s, span))
         return span
@@ -83,17 +86,12 @@ class Recorder:
 
     def shares(self, span: Span) -> list[Share]:
         """Of a span that has ended. Waits for the ticks after it, or until they are given up."""
-        while span.shares is None and self._is_alive:
-            self._settle()
-            if span.shares is None:
-                time.sleep(_POLL_S)
+        self._wait_until(lambda: span.shares is not None)
         return span.shares or [_UNKNOWN] * len(self.followers)
 
     def totals(self, until_s: float, *, reset: bool) -> dict[str, Total]:
         """With every span that had ended by that time."""
-        while self._settled_s < until_s and self._is_alive:
-            time.sleep(_POLL_S)
-            self._settle()
+        self._wait_until(lambda: self._settled_s >= until_s)
         with self._lock:
             totals = {name: Total(**vars(total)) for name, total in self._totals.items()}
             if reset:
@@ -105,22 +103,26 @@ class Recorder:
         for follower in self.followers:
             follower.close()
 
-    @property
-    def _is_alive(self) -> bool:
-        """A forked child has this object, but none of its threads."""
-        return self._is_running and self._pid == os.getpid()
+    def _wait_until(self, is_done: Callable[[], bool]) -> None:
+        # A forked child has this object, but none of its threads.
+        while not is_done() and self._is_running and self._pid == os.getpid():
+            self._is_awaited.set()
+            time.sleep(_POLL_S)
 
     def _keep_up(self) -> None:
         try:
             while self._is_running:
-                time.sleep(_ROUND_S)
-                self._settle(rounds=1)
+                before_s = time.monotonic()
+                self._is_awaited.wait(_ROUND_S)
+                self._is_awaited.clear()
+                # A pause of the whole process is no silence of the sensor's.
+                self._settle(min(time.monotonic() - before_s, _ROUND_S))
         finally:
             self._is_running = False
 
-    def _settle(self, rounds: int = 0) -> None:
+    def _settle(self, waited_s: float) -> None:
         with self._lock:
-            until_s = max(self._take_ticks(rounds), self._settled_s)
+            until_s = max(self._take_ticks(waited_s), self._settled_s)
             waiting = self._waiting
             waiting += [self._unsorted.popleft() for _ in range(len(self._unsorted))]
             waiting.sort(key=itemgetter(0))
@@ -128,22 +130,21 @@ class Recorder:
             due = int(waiting_s.searchsorted(until_s))
             edges_s = np.sort(np.concatenate((self._settled_edges_s, waiting_s)), kind="stable")
             marks = [timeline.marks(waiting_s[:due], edges_s) for timeline in self._timelines]
-            # Taken off first: an interrupt in a notebook must not have an edge counted twice.
             edges, self._waiting = waiting[:due], waiting[due:]
             self._count(edges, list(zip(*marks, strict=True)) if marks else [()] * due)
             needed_s = min((each.forget(until_s) for each in self._timelines), default=until_s)
-            needed_s = max(needed_s, until_s - _SILENT_ROUNDS * _ROUND_S)
+            needed_s = max(needed_s, until_s - _LONGEST_SILENCE_S)
             self._settled_edges_s = edges_s[(needed_s <= edges_s) & (edges_s < until_s)]
             self._settled_s = until_s
 
-    def _take_ticks(self, rounds: int) -> float:
+    def _take_ticks(self, waited_s: float) -> float:
         """Returns the time up to which every GPU is known, or never will be."""
         until_s = time.monotonic()
         for number, follower in enumerate(self.followers):
             has_ended, ticks = follower.has_ended, follower.take_ticks()
             self._timelines[number].extend(ticks)
-            self._silent_rounds[number] = 0 if ticks else self._silent_rounds[number] + rounds
-            if not has_ended and self._silent_rounds[number] < _SILENT_ROUNDS:
+            self._silences_s[number] = 0.0 if ticks else self._silences_s[number] + waited_s
+            if not has_ended and self._silences_s[number] < _LONGEST_SILENCE_S:
                 until_s = min(until_s, self._timelines[number].known_until_s)
         return until_s
 

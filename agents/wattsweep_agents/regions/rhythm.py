@@ -11,7 +11,7 @@ from wattsweep_agents.sampling.ticks import Tick
 _TICKS_FITTED, _FEWEST_FITTED = 48, 4
 _SHARP_SHARE = 0.2  # of a period; a tick that is timed worse than this cannot be numbered
 _LEAST_JITTER_S = 0.001
-_OLDEST_PERIODS = 1.5  # how old the value that a read shows can be
+_OLDEST_PERIODS = 1.2  # how old the value that a read shows can be
 _JITTERS = 2.5
 
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast, overload
 
 from wattsweep.regions.recorders import RECORDERS
@@ -76,9 +76,10 @@ class Region:
         return RegionPass(recorder, span)
 
     def __exit__(self, *_: object) -> None:
-        thread, entries = threading.get_ident(), self._open[::-1]
-        # A generator may be finished by another thread than began it.
-        entry = next((each for each in entries if each[0] == thread), entries[0])
+        thread, entry = threading.get_ident(), self._open[-1]
+        if entry[0] != thread:
+            # There is none of its own if it finishes a generator that another thread began.
+            entry = next((each for each in self._open[::-1] if each[0] == thread), entry)
         self._open.remove(entry)
         try:
             if self._sync:
@@ -128,7 +129,7 @@ def region(name: Any = None, *, gpus: object = None, sync: bool = True) -> Any:
             that CUDA_VISIBLE_DEVICES shows.
         sync: wait at both ends for the work that PyTorch, CuPy or JAX have queued.
     """
-    if isinstance(gpus, Iterable) and not isinstance(gpus, str):
+    if isinstance(gpus, (list, tuple, set, range)):
         gpus = ",".join(map(str, gpus))
     text = None if gpus is None else str(gpus)
     if name is None or isinstance(name, str):
