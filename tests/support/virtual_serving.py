@@ -1,6 +1,12 @@
 """Puts the test server under the product's own loop, reader and controllers, in virtual time."""
 
+from contextlib import nullcontext
+
 from tests.support.llm_server import CLOCKS_MHZ
+from wattsweep.coordination.recorder import open_recorder
+from wattsweep.plans.plan import make_plan
+from wattsweep.serving.attach import Attached, resolve_server
+from wattsweep.serving.governing import Governed, keep_governing
 from wattsweep.serving.loop import GpuUse, follow_server
 from wattsweep_analysis.serving.choice import Choice
 from wattsweep_analysis.serving.governor import Governor
@@ -8,6 +14,7 @@ from wattsweep_analysis.serving.ladder import Ladder
 from wattsweep_analysis.serving.model import ServerModel
 from wattsweep_analysis.serving.tuner import Tuner
 from wattsweep_core.clock import VirtualClock
+from wattsweep_core.gpu import Source
 from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.reading import Reading
 from wattsweep_core.setting import Knob, Setting
@@ -47,6 +54,18 @@ class VirtualServing:
         history = self.run(self.tuner(headroom=headroom, **options)).history
         model = ServerModel(history.reads, history.latencies)
         return Choice(model, LADDER, self.targets, headroom).finding()
+
+    def governed(self, duration_s, on_update=None, out=None):
+        """All of `govern` but its HTTP and its guard."""
+        values = {"simulate": "a100", "core": f"{CLOCKS_MHZ[0]}:max", "seed": 0, "metric_url": URL}
+        plan = make_plan({**values, "slo": list(map(str, self.targets)), "duration": duration_s})
+        recorder = open_recorder("govern", out, on_update, always_stored=False)
+        server = Attached(URL, self.fetch, self.reader, self.clock)
+        account = Governed(workload=server.name, source=Source.SIMULATED, per="token")
+        keep_governing(
+            server, resolve_server(plan, server, recorder), nullcontext(self), recorder, account
+        )
+        return account
 
     def run(self, controller, duration_s=float("inf")):
         for _ in self.steps(controller, duration_s):

@@ -1,9 +1,12 @@
 """A server's recommendation, from the traffic that `tune` stored."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from wattsweep_analysis.goal import Goal, Limit, Objective
+from wattsweep_analysis.grouping import grouped
 from wattsweep_analysis.recommendation import recommend, summarise
 from wattsweep_analysis.recommendation.result import (
     Assumptions,
@@ -13,10 +16,11 @@ from wattsweep_analysis.recommendation.result import (
 )
 from wattsweep_analysis.serving.choice import Choice, Finding, energy_margin, lack_of_traffic
 from wattsweep_analysis.serving.model import ServerModel
-from wattsweep_analysis.serving.stored import TRAFFIC_NAME, StoredTraffic, read_traffic
+from wattsweep_analysis.serving.stored import TRAFFIC_NAME, read_traffic
 from wattsweep_analysis.serving.targets import binding_targets
 from wattsweep_core.errors import InputError
-from wattsweep_core.quantities import number, rough_duration
+from wattsweep_core.point import Point
+from wattsweep_core.quantities import rough_duration
 from wattsweep_core.store.reader import Run
 from wattsweep_core.suggestions import suggest
 
@@ -26,6 +30,9 @@ _NO_SIGNAL = Finding(
     "down unseen. Name a histogram with --series e2e=NAME, or keep it fully loaded while it is "
     "tuned.",
 )
+
+
+_CURVE_NOTE = "Each setting is drawn as forecast for all the traffic; --raw has its own turns."
 
 
 def is_server_tuning(run: Run) -> bool:
@@ -39,12 +46,52 @@ def is_server_tuning(run: Run) -> bool:
 def recommend_for_server(
     run: Run, goal: Goal, assumptions: Assumptions | None = None
 ) -> Recommendations:
-    """The rows give only the curve that is drawn: each of them saw other requests."""
     traffic = read_traffic(run.path)
     goal = _latency_goal(goal, traffic.signals)
-    by_rows = recommend(run.points, goal, None, assumptions, raw=True)
-    answers = [_answer(traffic, goal, subject) for subject in by_rows.recommendations]
+    targets = [target for limit in goal.other_limits if (target := limit.latency_target)]
+    for signal in {target.signal for target in targets} - set(traffic.signals):
+        raise InputError(f"The run did not watch {signal}.", suggest(signal, traffic.signals))
+    reads, points, choice = traffic.reads, run.points, None
+    requests = float(reads.requests.sum()) if targets else math.inf
+    lack = lack_of_traffic(float(reads.duration_s.sum()), float(reads.busy_s.sum()), requests)
+    if targets and not lack:
+        choice = Choice(
+            ServerModel(reads, traffic.latencies), traffic.ladder, targets, traffic.headroom
+        )
+        points = _at_like_load(points, choice)
+    by_rows = recommend(points, goal, None, assumptions, raw=True)
+    answers = [
+        _answer(choice, goal, subject) if choice else _without_figures(subject, lack or _NO_SIGNAL)
+        for subject in by_rows.recommendations
+    ]
     return summarise(answers, by_rows.curves, goal, assumptions)
+
+
+def _at_like_load(points: Sequence[Point], choice: Choice) -> list[Point]:
+    """For the curve that is drawn. As measured, each row saw other requests."""
+    work_per_s, forecast = choice.forecast.work_per_s or math.nan, []
+    for rows in grouped(points, lambda point: point.trial_id).values():
+        depth = choice.ladder.depth_of(rows[0].setting)
+        total_w = sum(row.power_w or 0.0 for row in rows)
+        if depth > choice.deepest or not total_w or math.isnan(work_per_s):
+            continue
+        predicted, margin = choice.forecast.at(depth), math.exp(energy_margin(choice.model, depth))
+        for row in rows:
+            power_w = predicted.power_w * (row.power_w or 0.0) / total_w
+            figures: dict[str, Any] = {}
+            for name, value, factor in (
+                ("time_s", 1 / work_per_s, 1.0),
+                ("power_w", power_w, margin),
+                ("energy_j", power_w / work_per_s, margin),
+            ):
+                figures |= {
+                    name: value,
+                    f"{name}_low": value / factor,
+                    f"{name}_high": value * factor,
+                }
+            figures["requests_per_s"] = choice.forecast.requests_per_s
+            forecast.append(replace(row, latencies_s=dict(predicted.latencies_s), **figures))
+    return forecast or list(points)
 
 
 def _latency_goal(goal: Goal, signals: tuple[str, ...]) -> Goal:
@@ -55,21 +102,12 @@ def _latency_goal(goal: Goal, signals: tuple[str, ...]) -> Goal:
     return replace(goal, objective=Objective.ENERGY, max_slowdown=None, other_limits=limits)
 
 
-def _answer(traffic: StoredTraffic, goal: Goal, subject: Recommendation) -> Recommendation:
-    """Of `subject`, only the names of server and GPUs are kept."""
-    targets = [target for limit in goal.other_limits if (target := limit.latency_target)]
-    for signal in {target.signal for target in targets} - set(traffic.signals):
-        raise InputError(f"The run did not watch {signal}.", suggest(signal, traffic.signals))
-    reads = traffic.reads
-    duration_s, requests = float(reads.duration_s.sum()), float(reads.requests.sum())
-    lack = lack_of_traffic(duration_s, reads.busy_s.sum(), requests if targets else math.inf)
-    if lack or not targets:
-        return _without_figures(subject, lack or _NO_SIGNAL)
-    model = ServerModel(reads, traffic.latencies)
-    choice = Choice(model, traffic.ladder, targets, traffic.headroom)
+def _answer(choice: Choice, goal: Goal, subject: Recommendation) -> Recommendation:
+    """Of `subject`, only the names of the server and its GPUs are kept."""
     finding = choice.finding((goal.max_power_w or math.inf) * subject.gpus_per_job)
     forecast, default = choice.forecast, choice.default
-    covers = f"{rough_duration(duration_s)} at {number(requests / duration_s)} requests a second"
+    watched = rough_duration(float(choice.model.edges_s[-1]))
+    covers = f"{watched} at {forecast.requests_per_s:.3g} requests a second"
     answer = replace(
         _without_figures(subject, finding),
         default_power_w=default.power_w,
@@ -81,15 +119,15 @@ def _answer(traffic: StoredTraffic, goal: Goal, subject: Recommendation) -> Reco
     if finding.verdict not in (Verdict.CHANGE, Verdict.KEEP_DEFAULT):
         return answer
     chosen, host_w = forecast.at(finding.depth), goal.host_watts or 0.0
-    margin = energy_margin(model, finding.depth)
+    margin = energy_margin(choice.model, finding.depth)
     saving, low, high = (
         1 - (chosen.power_w * math.exp(error) + host_w) / (default.power_w + host_w)
         for error in (0.0, margin, -margin)
     )
     if finding.holds_to_load:
-        most = number(finding.holds_to_load * forecast.requests_per_s)
-        covers += f"; it should hold up to {most}, if the requests stay alike"
-    setting = traffic.ladder.setting(finding.depth)
+        most = finding.holds_to_load * forecast.requests_per_s
+        covers += f"; it should hold up to {most:.3g}, if the requests stay alike"
+    setting = choice.ladder.setting(finding.depth)
     return replace(
         answer,
         core_mhz=setting.core_mhz,
@@ -104,6 +142,7 @@ def _answer(traffic: StoredTraffic, goal: Goal, subject: Recommendation) -> Reco
         energy_j=chosen.power_w / forecast.work_per_s if forecast.work_per_s else None,
         latencies_s=dict(chosen.latencies_s),
         fitted=True,
+        notes=(_CURVE_NOTE,),
         covers=covers,
     )
 

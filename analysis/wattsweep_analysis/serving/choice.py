@@ -75,7 +75,7 @@ class Choice:
         self.forecast = Forecast(model, targets, caution=_CAUTION)
         self.default = self.forecast.at(0.0)
         self.deepest = deepest_tried(model)
-        self._model, self._ladder, self._targets, self._headroom = model, ladder, targets, headroom
+        self.model, self.ladder, self._targets, self._headroom = model, ladder, targets, headroom
 
     @property
     def depth(self) -> float:
@@ -91,7 +91,7 @@ class Choice:
             return Finding(Verdict.LIMITS_UNMET, reason)
         if not depth:
             return Finding(Verdict.KEEP_DEFAULT, self._why_no_room())
-        is_noise = power_w * math.exp(energy_margin(self._model, depth)) >= self.default.power_w
+        is_noise = power_w * math.exp(energy_margin(self.model, depth)) >= self.default.power_w
         if is_noise and self.default.power_w <= most_power_w:
             reason = "What the settings that keep the targets save is inside the noise."
             return Finding(Verdict.KEEP_DEFAULT, reason)
@@ -144,7 +144,7 @@ class Choice:
         def predict(depth: float) -> Prediction:
             return self._at(depth, load)._replace(power_w=self.forecast.at(depth).power_w)
 
-        return cheapest_depth(self._ladder, self.deepest, predict, self.aims_s(load))
+        return cheapest_depth(self.ladder, self.deepest, predict, self.aims_s(load))
 
     def _holds(self, depth: float, load: float) -> bool:
         latencies_s = self._at(depth, load).latencies_s

@@ -36,8 +36,9 @@ _IDLE_DEPTH_SHARE = 2.5
 # How much of a target is aimed at: of the rise that it allows, of a fixed limit, and of the
 # requests that a percentile lets miss.
 _AIM_RISE, _AIM_LIMIT, _AIM_MISSES = 0.91, 0.9, 0.7
+_AIM_RISE_COARSE = 0.75  # where the page times no tokens, and so forecasts are rougher
 _SPARE_MISSES = 0.35
-_HARMLESS_RISE = 1.03
+_HARMLESS_RISE, _AFFORDABLE_RISE = 1.03, 1.15
 
 
 class State(StrEnum):
@@ -197,7 +198,7 @@ class Governor:
         self._judge(whole, default)
         start = model.start_of_last(_RECENT_S, _RECENT_REQUESTS)
         recent = Forecast(model, self._targets, start, _CAUTION) if start else whole
-        limits = self._aims_s(whole, default, recent)
+        limits = self._aims_s(whole, default, recent, model)
         reach = self._ladder.step_below(self._deepest, _STEP)
         depth = cheapest_depth(
             self._ladder,
@@ -231,7 +232,9 @@ class Governor:
                 by_default = status.default_latency_s > status.limit_s
                 self._missed = State.DEFAULT_MISSES if by_default else State.TARGET_MISSED
 
-    def _aims_s(self, whole: Forecast, default: Prediction, recent: Forecast) -> dict[str, float]:
+    def _aims_s(
+        self, whole: Forecast, default: Prediction, recent: Forecast, model: ServerModel
+    ) -> dict[str, float]:
         recent_default = recent.at(0.0).latencies_s
         aims_s = {}
         for target in self._targets:
@@ -240,7 +243,7 @@ class Governor:
                 continue
             if target.relative:
                 rise = whole.as_run.latencies_s[column] / default.latencies_s[column] - 1
-                aim = _AIM_RISE * target.most
+                aim = (_AIM_RISE if model.sees_tokens else _AIM_RISE_COARSE) * target.most
                 aim += min(max(2 * (aim - rise), -aim), aim if self._is_learning else aim / 2)
                 aims_s[column] = recent_default[column] * (1 + aim)
                 continue
@@ -252,7 +255,7 @@ class Governor:
                 aims_s[column] = min(aims_s[column], recent_default[column] * _HARMLESS_RISE)
             else:
                 # A busy stretch may miss more often than its share, while the hour can afford it.
-                rise = 1.15 if misses < _SPARE_MISSES else _HARMLESS_RISE
+                rise = _AFFORDABLE_RISE if misses < _SPARE_MISSES else _HARMLESS_RISE
                 aims_s[column] = max(aims_s[column], recent_default[column] * rise)
         return aims_s
 

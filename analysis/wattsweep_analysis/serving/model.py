@@ -75,6 +75,10 @@ class ServerModel:
             return False
         return self.speeds.knows_idle_power or self.speeds.busy_s.sum() > 0.9 * self.edges_s[-1]
 
+    @property
+    def sees_tokens(self) -> bool:
+        return self.speeds is not None and self.speeds.gaps is not None
+
     def latency_fit(self, signal: str) -> _LatencyFit:
         if signal not in self._fits:
             self._fits[signal] = self._fit_latency(signal, self.latencies[signal])

@@ -11,6 +11,7 @@ from wattsweep_core.traffic import Histogram, edge_under
 
 _GRID_STEP = 0.05
 _WORTH_A_STEP = 0.003  # of the power: a deeper setting that saves less than this is not taken
+_CLEAR_STEP = 0.015
 
 
 def limit_s(target: LatencyTarget, histogram: Histogram | None, default_s: float) -> float:
@@ -68,7 +69,8 @@ def cheapest_depth(
         return 0.0
     costs_w = np.interp(allowed, depths, powers_w)
     # A high lock can cost more than the default, by what it draws while idle.
-    if keeps_going and costs_w[-1] <= costs_w[1:].min(initial=np.inf) * (1 + 5 * _WORTH_A_STEP):
+    has_saved = costs_w.min() < costs_w[0] * (1 - _CLEAR_STEP)
+    if keeps_going and (not has_saved or costs_w[-1] <= costs_w.min() * (1 + _CLEAR_STEP)):
         return float(allowed[-1])
     return float(allowed[np.argmax(costs_w <= costs_w.min() * (1 + _WORTH_A_STEP))])
 

@@ -23,8 +23,9 @@ _PLAN = {
     "seed": 1,
     "core": "600:max",
     "attach": True,
+    "budget": "10m",
 }
-_GOVERNED_S = 1800.0
+_GOVERNED_S = 900.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def demo_serving(out: PathLike, on_update: OnUpdate | None) -> ServingDemo:
     (tuned,) = recommend_for_server(run, plan.goal).recommendations
     simulated.apply(DEFAULT)
     resolved = replace(resolved, plan=replace(plan, duration=_GOVERNED_S))
-    recorder = open_recorder("govern", None, on_update, always_stored=False)
+    recorder = open_recorder("govern", None, None, always_stored=False)
     account = Governed(workload=server.name, source=Source.SIMULATED, per="token")
     keep_governing(server, resolved, nullcontext(simulated), recorder, account, tuned.setting)
     return ServingDemo(run, account)

@@ -24,7 +24,7 @@ CHIP = "a100"
 _PARAMETERS = 14e9
 _CHUNK_TOKENS = 512
 _OVERHEAD_S = 0.005
-_REQUESTS_PER_S, _SWING, _PERIOD_S = 1.5, 0.3, 900.0
+_REQUESTS_PER_S, _SWING, _PERIOD_S = 1.1, 0.2, 600.0
 _EDGES_S = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2.5, 5, 10, 20, 40)
 _HISTOGRAMS = ("time_to_first_token", "inter_token_latency", "e2e_request_latency")
 

@@ -11,6 +11,7 @@ from wattsweep.serving.attach import Attached
 from wattsweep.serving.loop import Controller, Gpus, Step, follow_server
 from wattsweep.serving.rows import Tally, latency_columns
 from wattsweep.updates import LiveReading, Progress, RunStarted, TrialStarted
+from wattsweep_agents.host.share import HostPower, with_host
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.quantities import rough_duration
@@ -30,6 +31,7 @@ class Visit:
         self.resolved = resolved
         self.infos = [spec.info for spec in resolved.gpu_specs]
         self._tallies: dict[Setting, Tally] = {}
+        self.host: HostPower | None = None  # for the rows that are stored next
         self._trials = 0
         self._told_s = -math.inf
 
@@ -77,7 +79,9 @@ class Visit:
                 phase=phase,
                 per=self.server.reader.series.per,
             )
-            points = tally.points(blank, setting, self.plan.targets)
+            points = [
+                with_host(p, self.host) for p in tally.points(blank, setting, self.plan.targets)
+            ]
             batches.append(points_to_batch(points, self.recorder.latency_columns))
         self.recorder.add_trials(batches)
 
