@@ -16,8 +16,9 @@ def valley(**fields):
 
 
 def stored(folder, points, manifest=None, state=RunState.COMPLETE):
-    writer = RunWriter(folder, manifest or Manifest("sweep"))
-    writer.append_points(points_to_batch(points))
+    batch = points_to_batch(points)
+    writer = RunWriter(folder, manifest or Manifest("sweep"), batch.schema)
+    writer.append_points(batch)
     writer.finish(state, [])
     return folder
 

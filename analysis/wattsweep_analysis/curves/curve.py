@@ -107,9 +107,10 @@ def split_by_curve(trials: Iterable[Trial]) -> list[list[Trial]]:
     return split
 
 
-def natural_order(workload: str, gpu_model: str | None) -> tuple[str, str]:
+def natural_order(workload: str, gpu_model: str | None) -> tuple[str, str, str]:
     """Batch 8 comes before batch 32."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), workload.lower()), gpu_model or ""
+    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(20), workload.lower())
+    return padded, workload, gpu_model or ""
 
 
 def curve_of(

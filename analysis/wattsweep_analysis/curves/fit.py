@@ -76,7 +76,7 @@ def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fi
     with_default = np.zeros(len(logs))  # covariances
     for rows, own in smoothed:
         values[rows], variances[rows] = _without_dips(own.values), own.variances
-        for place in np.flatnonzero(rows == default):
+        for place in np.flatnonzero(rows == default).tolist():
             with_default[rows] = own.covariances_with(place)
             # A default that is slower or hungrier than both its neighbours would flatter them all.
             if 0 < place < len(rows) - 1:
@@ -105,7 +105,7 @@ def _repeats_know_better(raw: PointArrays, time: _Fitted, power: _Fitted) -> boo
 
 def _with_fit(raw: PointArrays, time: _Fitted, power: _Fitted) -> PointArrays:
     sizes = np.sqrt((time.residuals @ time.residuals) * (power.residuals @ power.residuals))
-    correlation = max(time.residuals @ power.residuals / (sizes or 1.0), -0.9)
+    correlation = max(float(time.residuals @ power.residuals / (sizes or 1.0)), -0.9)
     cross = 2 * correlation * time.errors * power.errors
     energy_errors = np.sqrt(time.errors**2 + power.errors**2 + cross)
     times = Estimates(np.exp(time.logs), Z_95 * time.errors)

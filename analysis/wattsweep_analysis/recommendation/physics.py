@@ -19,7 +19,7 @@ def impossibility(curve: Curve) -> str | None:
         return None
     points = PointArrays.of(curve.points)
     positions = points.positions
-    is_placed = ~np.isnan(positions).all(axis=1)
+    is_placed = np.fmax(positions, 0).sum(axis=1) > 0
     # A default whose clock is unknown may be below any lock, so the highest setting stands in.
     top = points.default_row if is_placed[points.default_row] else np.flatnonzero(is_placed)[-1]
     times = points.time.values / points.time.values[top]

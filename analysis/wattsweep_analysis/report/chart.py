@@ -142,11 +142,9 @@ class Listing:
             for position, header in enumerate(self.columns)
         ]
 
-    def with_second(self, header: str) -> "Listing":
-        """With this column beside the first, where a narrow screen shows both."""
-        if header not in self.columns:
-            return self
+    def with_leading(self, *leading: str) -> "Listing":
+        """With these columns beside the first, where a narrow screen shows them together."""
         headers = list(self.columns)
-        order = dict.fromkeys([headers[0], header, *headers])
-        columns = {name: self.columns[name] for name in order}
+        order = dict.fromkeys([headers[0], *leading, *headers])
+        columns = {name: self.columns[name] for name in order if name in self.columns}
         return Listing(columns, 1, self.left_out, headers[: self.numeric_from])

@@ -70,7 +70,8 @@ def overview_listing(
         f"{number(work[0] / a.energy_j)} {work[1]}" if (work := work_of(t)) and a.energy_j else ""
         for a, t in zip(answers, split, strict=True)
     ]
-    return Listing.without_blanks(labels, figures, left_out).with_second(next(iter(figures)))
+    listing = Listing.without_blanks(labels, figures, left_out)
+    return listing.with_leading("Energy", "Energy saved", "95% interval")
 
 
 def answers_frame(answers: Sequence[Recommendation], **more: Column) -> Frame:
