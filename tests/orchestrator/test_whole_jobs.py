@@ -97,8 +97,8 @@ def test_a_phase_that_was_never_seen_gets_the_default(board):
 
 def test_a_marked_phase_gets_a_setting_of_its_own(board):
     heavy = EVALUATION | {"memory_share": 0.95, "every": 20, "work": 4, "marked": True}
-    shape = STEPS | {"memory_share": 0.0, "pauses": [heavy]}
-    answer, cycle = tuned(board, shape)
+    shape, goal = STEPS | {"memory_share": 0.0, "pauses": [heavy]}, Goal(objective="edp")
+    answer, cycle = tuned(board, shape, goal)
     (own,) = (phase.own_setting for phase in answer.phases if phase.name == "eval")
     assert own.core_mhz < answer.core_mhz
     followed = truth(board, shape, answer, phase_settings(answer, cycle))
