@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 from collections import defaultdict
-from signal import SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
+from signal import SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM, default_int_handler, signal
 
 from tests.support.daemon import daemon_node
 from tests.support.waiting import wait_until
@@ -56,14 +56,17 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    for number in (SIGINT, SIGHUP):
+        # Under nohup or `&` these are ignored. Children inherit that, but not a handler.
+        signal(number, default_int_handler)
     draw, results, loads = random.Random(options.seed), defaultdict(list), []
     with daemon_node(1) as node:
         node.gpus.set(setter_s=SETTER_S)
-        for number in range(options.kills):
-            victims = VICTIMS[number % len(VICTIMS)]
+        for count in range(options.kills):
+            victims = VICTIMS[count % len(VICTIMS)]
             results[victims].append(restore_s := _kill_once(node, victims, draw))
             loads.append(os.getloadavg()[0])
-            print(f"{number + 1}. {victims}: {restore_s}", file=sys.stderr)
+            print(f"{count + 1}. {victims}: {restore_s}", file=sys.stderr)
     print("| Killed | Kills | Left changed | Median s | Longest s |\n|---|---|---|---|---|")
     for victims, all_s in results.items():
         times_s = [each for each in all_s if each is not None] or [float("nan")]

@@ -21,6 +21,7 @@ from wattsweep_core.suggestions import one_of
 SOURCES = ("auto", "slurm", "process")
 _SLURM_PERIOD_S = 10.0
 _LISTINGS = 3
+_PROC = Path("/proc")
 _POD = re.compile(rb"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 
 
@@ -64,8 +65,8 @@ class ByProcesses:
 def _user_and_pod(pid: int) -> tuple[int, bytes] | None:
     """Pods of different tenants often run under the same user id."""
     try:
-        status = Path(f"/proc/{pid}/status").read_bytes()
-        pod = _POD.search(Path(f"/proc/{pid}/cgroup").read_bytes())
+        status = (_PROC / f"{pid}/status").read_bytes()
+        pod = _POD.search((_PROC / f"{pid}/cgroup").read_bytes())
         return int(status.rpartition(b"\nUid:")[2].split()[0]), pod[1] if pod else b""
     except OSError:
         return None

@@ -6,6 +6,7 @@ from functools import cache
 from wattsweep_agents.backends import hardware
 from wattsweep_agents.daemon.log import DaemonEvent, Happened, OnEvent
 from wattsweep_agents.guard import recover_all
+from wattsweep_agents.guard.knobs import Control
 from wattsweep_agents.guard.lasting import list_lasting
 from wattsweep_agents.guard.other_writers import other_writers
 from wattsweep_core.errors import WattsweepError
@@ -18,7 +19,7 @@ class Upkeep:
         self._log = log
         self._reader = cache(hardware.open_reader)
         self._failures: set[str] = set()
-        self._overwritten: set[tuple[str, str]] = set()
+        self._overwritten: set[tuple[str, Control]] = set()
 
     def restore(self) -> None:
         recoveries = recover_all()

@@ -123,3 +123,15 @@ def test_a_persistent_setting_is_back_once_the_daemon_has_started_after_a_reboot
     (event,) = wait_until(lambda: node.events("overwritten"))
     assert "The power limit is 500 W, not 300 W." in event["message"]
     node.run("wattsweep revert")
+
+
+def test_the_job_goes_on_when_the_daemon_is_killed(node):
+    script = "touch started; until test -e go-on; do sleep 0.1; done; touch finished"
+    run = node.start(f"wattsweep run --core 900 --gpus 0 -- sh -c '{script}'", user="bob")
+    wait_until((node.home / "started").exists, 180)
+    node.daemon.end()
+    wait_until(node.is_as_found)
+    node.start_daemon()
+    (node.home / "go-on").touch()
+    assert run.popen.wait(180) == 0
+    assert (node.home / "finished").exists()

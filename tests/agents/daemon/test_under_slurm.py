@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.slurm import gpu_job, slurm_cluster
+from tests.support.slurm import HAS_CGROUPS, gpu_job, slurm_cluster
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -10,14 +10,18 @@ pytestmark = pytest.mark.slow
 ON_N1 = ("--nodelist=n1", "--gres=gpu:1")
 
 
+def start_daemon(slurm, node, flags=""):
+    log = node.folder / "daemon.log"
+    daemon = slurm.start(node, f"exec wattsweep daemon {flags} >{log} 2>&1", user="root")
+    wait_until(lambda: daemon.poll() or (log.exists() and log.read_text()), 180)
+    return log.read_text()
+
+
 @pytest.fixture(scope="module")
 def shared_slurm():
     files = {"/etc/wattsweep/site.toml": '[access]\nusers = ["*"]'}
     with slurm_cluster(gpus=2, shards=2, files=files) as slurm:
-        log = slurm.nodes[0].folder / "daemon.log"
-        daemon = slurm.start(slurm.nodes[0], f"exec wattsweep daemon >{log} 2>&1", user="root")
-        wait_until(lambda: daemon.poll() or (log.exists() and log.read_text()), 180)
-        assert "told by Slurm" in log.read_text()
+        assert "told by Slurm" in start_daemon(slurm, slurm.nodes[0])
         yield slurm
 
 
@@ -67,3 +71,11 @@ def test_a_lease_from_outside_the_job_ends_with_the_job(slurm):
     assert gpus.state(0).core_lock is None
     assert run.poll() is None
     run.kill()
+
+
+@pytest.mark.skipif(not HAS_CGROUPS, reason="a job is told by its cgroup")
+def test_a_daemon_that_does_not_ask_slurm_refuses_jobs(slurm):
+    start_daemon(slurm, slurm.nodes[1], "--owners process")
+    command = "wattsweep run --core 900 -- true"
+    assert "does not ask Slurm" in output_of(slurm, command, "--nodelist=n2", "--gres=gpu:1")
+    assert not slurm.nodes[1].gpus.setter_calls()
