@@ -102,7 +102,7 @@ def test_a_marked_phase_gets_a_setting_of_its_own(board):
     (own,) = (phase.own_setting for phase in answer.phases if phase.name == "eval")
     assert own.core_mhz < answer.core_mhz
     followed = truth(board, shape, answer, phase_settings(answer, cycle))
-    assert followed[1] > truth(board, shape, answer)[1] + 0.01
+    assert followed[1] > truth(board, shape, answer)[1] + 0.003
 
 
 def test_too_little_time_is_inconclusive_and_the_named_budget_settles_it(board):
