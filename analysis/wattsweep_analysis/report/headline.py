@@ -116,10 +116,12 @@ def workload_headline(
             explanation += f" {wording.UNCONFIRMED}"
         return Headline(subject, title, explanation, [*_change_tiles(answer, goal), *last], phases)
     tiles, against = [*_default_tiles(answer, curve, trials), *last], default_name(answer.default)
-    if len(curve.points) == 1 and answer.verdict in (Verdict.KEEP_DEFAULT, Verdict.NO_DATA):
+    is_plain = answer.verdict in (Verdict.KEEP_DEFAULT, Verdict.NO_DATA)
+    if len(curve.points) == 1 and is_plain and tiles:
         title = f"{tiles[0].value} per {curve.per}" if curve.per else tiles[0].value
         return Headline(subject, title, f"Measured only at {against}.", tiles, phases)
-    return Headline(subject, title, f"{reason} The figures are for {against}.", tiles, phases)
+    explanation = f"{reason} The figures are for {against}." if tiles else reason
+    return Headline(subject, title, explanation, tiles, phases)
 
 
 def _change_tiles(answer: Recommendation, goal: Goal) -> Iterator[Tile]:
@@ -165,12 +167,12 @@ def _default_tiles(answer: Recommendation, curve: Curve, trials: Sequence[Trial]
         ("Energy", "J", answer.default_energy_j, [t.energy_j for t in own if t.energy_j]),
         ("Time", "s", answer.default_time_s, [t.time_s for t in own if t.time_s]),
     ):
-        if estimates:
+        if estimates and value:
             scatter = unexplained_margin([estimates])
             level = pool([estimate.widened(scatter) for estimate in estimates])
             bounds = "" if level.margin is None else f"±{percent(max(level.margin, 0.001))}"
             yield Tile(label + per, quantity(value, unit), _interval(bounds))
-    if default and default.power_w:
+    if default and answer.default_power_w:
         ran_at = f"ran at {default.achieved_core_mhz:.0f} MHz" if default.achieved_core_mhz else ""
         yield Tile("Power", quantity(answer.default_power_w, "W"), ran_at)
     if default and default.host_power_w:

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.support.measured import measured
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import recommend
 from wattsweep_analysis.recommendation.emit import settings_document, slurm_script
+from wattsweep_analysis.search import Tuning
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
+from wattsweep_core.setting import DEFAULT, Setting
 
 # The GPU's joules are 400, 343.2, 299 and 280; the host's 500, 520, 460 and 700.
 ROWS = [(None, 1.0, 400, 500), (1300, 1.04, 330, 500), (1100, 1.15, 260, 400), (900, 1.4, 200, 500)]
@@ -86,3 +90,23 @@ def test_an_idle_gpu_is_in_no_sum_but_its_share_of_the_host_is():
 def test_a_mistyped_host_gets_all_three_forms(typed):
     with pytest.raises(InputError, match=r"auto\+150"):
         Goal().with_typed(host_watts=typed)
+
+
+@pytest.mark.slow
+def test_the_search_counts_the_measured_host():
+    def at(core_mhz):
+        speed = (core_mhz or 1410) / 1410
+        time_s, power_w = 0.5 / speed + 0.5, 50 + 300 * speed**3
+        own = {"host_power_w": 500 + 100 * speed, "achieved_core_mhz": 1410 * speed}
+        return measured(core_mhz, time_s, power_w, within=0.002, **own)
+
+    def node_j(core_mhz):
+        return at(core_mhz).energy_j + at(core_mhz).host_power_w * at(core_mhz).time_s
+
+    clocks_mhz, goal, points = range(510, 1410, 15), Goal(host_is_measured=True), []
+    tuning = Tuning([Setting(clock) for clock in clocks_mhz], DEFAULT, goal, max_points=4)
+    while request := tuning.ask():
+        points.append(replace(at(request.setting.core_mhz), phase=request.phase))
+        tuning.tell(request, points[-1:])
+    (one,) = recommend(points, goal).recommendations
+    assert node_j(one.core_mhz) < 1.005 * min(map(node_j, clocks_mhz))

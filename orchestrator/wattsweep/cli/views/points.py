@@ -150,6 +150,7 @@ def show_survey(survey: Survey) -> None:
         )
     for gpu in survey.unjudged[:_MOST_SHOWN]:
         style = "yellow" if gpu.is_suspect else None
-        out.print(f"{gpu.gpu_uuid} on {gpu.node}: {gpu.reason}.", style=style, soft_wrap=True)
+        name = " on ".join(filter(None, [gpu.gpu_uuid, gpu.node]))
+        out.print(f"{name}: {gpu.reason}.", style=style, soft_wrap=True)
     if max(len(survey.outliers), len(survey.unjudged)) > _MOST_SHOWN:
         out.print("--json lists them all.")
