@@ -43,7 +43,7 @@ def footprint(seconds: float) -> Footprint:
         job = TrainingJob(gpus, seconds=seconds, work=0.5, report="")
         own_mb = all_mb = open_mb = 0.0
         with WatchedJob(gpus, job, Path(name), "run", "--core", 1500) as watched:
-            watched.wait_for(lambda: job.starts, timeout_s=300)
+            watched.wait_for(lambda: job.starts)
             while watched.process.poll() is None:
                 with suppress(psutil.Error, OSError, ValueError):  # it is ending
                     now_mb = psutil.Process(watched.process.pid).memory_info().rss / 1e6

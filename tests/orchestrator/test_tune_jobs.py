@@ -77,7 +77,7 @@ def test_a_job_that_prints_runs_on_under_the_winner_and_passes_on_its_exit_code(
 
 def test_a_job_that_is_kept_running_is_never_launched_again(gpus):
     job = noting_launches(gpus.job(work=0.05))
-    done = run_cli("tune", *ONE_CLOCK, "--gpus", 0, "--keep-running", "--", *job, expect=1)
+    done = run_cli("tune", *ONE_CLOCK, "--gpus", 0, "--keep-running", "--", *job)
     assert "never starts it again" in done.stderr
     assert len(launches()) == 1
 

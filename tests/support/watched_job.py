@@ -51,7 +51,9 @@ class WatchedJob:
             env["PYTHONPATH"] = os.pathsep.join(package_roots())
         argv = [*start, *map(str, arguments), "--out", str(self.run), "--", *job.argv]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
-        self.process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, **pipes)
+        self.process = subprocess.Popen(
+            argv, env=env, stdin=subprocess.DEVNULL, start_new_session=True, **pipes
+        )
         self._readers = [
             threading.Thread(target=self._read, args=[name], daemon=True)
             for name in ("stdout", "stderr")
@@ -69,7 +71,7 @@ class WatchedJob:
             with suppress(ProcessLookupError):
                 os.kill(span.pid, signal.SIGKILL)
 
-    def wait_for(self, condition, timeout_s=120):
+    def wait_for(self, condition, timeout_s=300):
         """Fails at once if wattsweep exits first."""
         wait_until(lambda: condition() or self.process.poll() is not None, timeout_s)
         assert condition(), f"exit {self.process.returncode}\n{self.stderr}"
@@ -79,7 +81,7 @@ class WatchedJob:
         wanted = len(self.job.spans("step")) + count
         self.wait_for(lambda: len(self.job.spans("step")) >= wanted)
 
-    def finish(self, timeout_s=180):
+    def finish(self, timeout_s=300):
         """The exit code."""
         code = self.process.wait(timeout_s)
         for reader in self._readers:

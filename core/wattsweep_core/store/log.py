@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from wattsweep_core.atomic import replacing
 
-_ROW_GROUP_ROWS = 65_536
-# Small batches cost far more memory than their rows, so they are bounded too.
-_ROW_GROUP_BATCHES = 2_048
+_ROW_GROUP_ROWS = 16_384
+# Small batches cost far more memory than their rows, so they are joined as they are read.
+_BATCHES_JOINED = 64
 
 
 class BatchLog:
@@ -107,7 +107,9 @@ def _row_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     for batch in batches:
         pending.append(batch)
         rows += batch.num_rows
-        if rows >= _ROW_GROUP_ROWS or len(pending) >= _ROW_GROUP_BATCHES:
+        if len(pending) == _BATCHES_JOINED:
+            pending = [pa.concat_batches(pending)]
+        if rows >= _ROW_GROUP_ROWS:
             yield pa.Table.from_batches(pending)
             pending, rows = [], 0
     if pending:

@@ -55,7 +55,7 @@ def test_ctrl_c_ends_the_job_as_it_would_alone_and_the_job_is_measured(start):
     ("flags", "shape", "code", "reason"),
     [
         ((), {"steps": 30, "exit_code": 3}, 3, "exited with code 3"),
-        (("--timeout", "3s"), {}, 124, "timed out"),
+        (("--timeout", "5s"), {}, 124, "timed out"),
     ],
     ids=["fails", "times out"],
 )
