@@ -103,7 +103,7 @@ def _separate_gpu_indices(fields: Fields) -> None:
 
 
 def _mark_defaults(sheet: Sheet, binding: Binding, fields: Fields) -> list[str]:
-    unset = np.isnan([fields[name] for name in KNOBS]).all(axis=0).tolist()
+    unset = np.isnan(np.fmax.reduce([fields[name] for name in KNOBS])).tolist()
     said = fields["is_default"]
     fields["is_default"] = [a if a is not None else b for a, b in zip(said, unset, strict=True)]
     assumed = [row for row, value in enumerate(said) if value is None and unset[row]]

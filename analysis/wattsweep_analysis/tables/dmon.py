@@ -44,7 +44,9 @@ def dmon_sheet(text: str, path: Path) -> Sheet | None:
         return None
     # dcgmi writes no time, so people have a script put one before each line.
     names = ["timestamp" if name[0].isdigit() else name for name in names]
-    rows, numbers, others = [], [], []
+    rows: list[list[str]] = []
+    numbers: list[int] = []
+    others = []
     for number, cells in _rows(lines, start + 1):
         is_cut = number == len(lines) and not text.endswith(("\n", "\r", " ")) and len(rows) > 0
         if len(cells) != len(names) or (is_cut and len(lines[-1]) < len(lines[numbers[-1] - 1])):

@@ -76,7 +76,7 @@ def _times_of_day_s(sheet: Sheet, column: int) -> Floats:
                 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3].replace(",", "."))
             )
     midnights = np.cumsum(np.diff(times_s, prepend=times_s[0]) < -_DAY_S / 2)
-    return times_s + _DAY_S * midnights
+    return np.asarray(times_s + _DAY_S * midnights)
 
 
 def _unix_times_s(sheet: Sheet, column: int) -> Floats | None:

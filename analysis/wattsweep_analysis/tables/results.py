@@ -39,7 +39,7 @@ def complete_results(sheet: Sheet, binding: Binding, fields: Fields) -> list[str
     for values in (time_s, power_w, energy_j):
         values[foreign & (values <= 0)] = np.nan  # other tools write 0 or -1 for "unknown"
     says_no_time = np.zeros(len(ok), bool)
-    for row in np.flatnonzero(np.isnan(time_s)):
+    for row in np.flatnonzero(np.isnan(time_s)).tolist():
         says_no_time[row] = bool(_time_cell(sheet, binding, row))
     for values, derived, allowed in (
         (power_w, energy_j / time_s, ok),
@@ -76,7 +76,8 @@ def check_results(sheet: Sheet, binding: Binding, fields: Fields) -> list[str]:
     known = is_ok(fields) & (ratio > 0) & np.isfinite(ratio)
     if binding.fields.keys() >= set(RESULTS):
         header = sheet.headers[binding.fields["energy_j"].column]
-        for row in np.flatnonzero(known & (np.maximum(ratio, 1 / ratio) > _LARGEST_ENERGY_RATIO)):
+        disagrees = known & (np.maximum(ratio, 1 / ratio) > _LARGEST_ENERGY_RATIO)
+        for row in np.flatnonzero(disagrees).tolist():
             raise sheet.error(
                 row,
                 f"{quoted(header)} is {energy_j[row]:g} J, but {time_s[row]:g} s at "

@@ -63,7 +63,7 @@ def per_unit_of_work(
     is_timed = bool(np.isfinite(total_s).any())
     if not is_timed and "time_s" not in headers:
         found = _only_rate(sheet, binding, found, has_total_energy)
-    notes = []
+    notes: list[str] = []
     for evidence in found:
         unit_s = _unit_time_s(sheet, numbers, evidence, total_s)
         is_needed = told or not is_timed or ("energy_j" in headers and not has_total_energy)
@@ -170,7 +170,7 @@ class _Spreads:
 
     def _covariance(self, first: Floats, second: Floats) -> Floats:
         def means(values: Floats) -> Floats:
-            return np.bincount(self._ids, values) / np.bincount(self._ids).clip(1)
+            return np.asarray(np.bincount(self._ids, values) / np.bincount(self._ids).clip(1))
 
         return means((first - means(first)[self._ids]) * (second - means(second)[self._ids]))
 
