@@ -18,8 +18,8 @@ With Hugging Face's Trainer or with Lightning, pass `callbacks=[wattsweep.traine
 The protocol: if the environment variable WATTSWEEP_STEP_FILE is set, append the line
 "COUNT [SECONDS]" to the file that it names, in one write. COUNT is the work done since the last
 line. SECONDS is the time on CLOCK_MONOTONIC; without it, the line is timed when it is read.
-The lines "begin NAME" and "end NAME" mark a phase, with SECONDS after a tab. Any line may have the
-writer's process id after SECONDS.
+The lines "begin NAME" and "end NAME" mark a phase, with SECONDS after a tab. A worker may add its
+process id to "begin" and to its later steps: a step without that id then ends the phase.
 """
 
 from __future__ import annotations
@@ -37,6 +37,9 @@ STEP_FILE_VARIABLE = "WATTSWEEP_STEP_FILE"
 LONGEST_PHASE_NAME = 40
 
 _Function = TypeVar("_Function", bound="Callable[..., Any]")
+
+# The last process to do each, which a forked child must not take for itself.
+_pids = {"stepped": 0, "marked": 0}
 
 # Innermost launcher first: the workers of a torchrun inside a Slurm task share a SLURM_PROCID.
 _RANK_VARIABLES = (
@@ -243,13 +246,16 @@ class _LightningHooks:
 
 
 def _step_line(count: float, time_s: float) -> str:
-    return f"{float(count)!r} {time_s:.6f} {os.getpid()}\n"
+    _pids["stepped"] = pid = os.getpid()
+    return f"{float(count)!r} {time_s:.6f}" + (f" {pid}\n" if _pids["marked"] == pid else "\n")
 
 
 def _phase_line(edge: str, name: str, time_s: float) -> str:
     letters = str(name).strip()[:LONGEST_PHASE_NAME]
     plain = "".join(letter if letter.isprintable() else " " for letter in letters)
-    return f"{edge} {plain}\t{time_s:.6f}\t{os.getpid()}\n"
+    _pids["marked"] = pid = os.getpid()
+    is_own = edge == "begin" and _pids["stepped"] == pid
+    return f"{edge} {plain}\t{time_s:.6f}" + (f"\t{pid}\n" if is_own else "\n")
 
 
 def _append(line: str) -> None:

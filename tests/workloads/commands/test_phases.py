@@ -68,7 +68,7 @@ def test_other_ranks_and_jobs_that_nobody_listens_to_mark_nothing(listener):
 
 
 def test_a_phase_ends_when_its_worker_is_replaced(listener):
-    listener.path.write_text("1 0 41\nbegin eval\t0\t41\n1 0 42\n")
+    listener.path.write_text("1 0\nbegin eval\t0\t41\n1 0 41\n1 0\n")
     assert listener.names() == ["eval", None]
 
 

@@ -93,7 +93,6 @@ class StepFile:
         self._read_bytes = 0
         self._freed_bytes = 0
         self._open_phases: deque[tuple[str, bytes]] = deque(maxlen=_MOST_OPEN_PHASES)  # with pids
-        self._stepping_pid = b""
 
     @property
     def is_unread(self) -> bool:
@@ -134,12 +133,9 @@ class StepFile:
             return
         time_s = self._believed(stamp[0], now_s) if stamp else now_s
         pid = b"".join(fields[2:3])
-        if pid != self._stepping_pid:
-            # torchrun has replaced a worker, which may have died within a phase.
-            for phase in [each for each in self._open_phases if each[1] == self._stepping_pid]:
-                if self._stepping_pid:
-                    self._end(phase, time_s)
-            self._stepping_pid = pid
+        # torchrun may have replaced a worker that died within a phase.
+        for name, _ in [phase for phase in self._open_phases if phase[1] not in (b"", pid)]:
+            self._end(name, time_s)
         if self._other is None or self._other.yields_to_step_call():
             self._progress.add(count, time_s)
 
@@ -149,18 +145,17 @@ class StepFile:
         name, time_s = phase_name(text.decode(errors="replace")), now_s
         with suppress(ValueError):
             time_s = self._believed(float(stamp), now_s)
-        phase = (name, pid.strip())
         if name and edge == b"begin":
             if self._other is not None:
                 self._other.leave_phases_to_the_job()
-            self._open_phases.append(phase)
+            self._open_phases.append((name, pid.strip()))
             self._progress.mark(name, time_s)
-        elif phase in self._open_phases:
-            self._end(phase, time_s)
+        elif any(name == each for each, _ in self._open_phases):
+            self._end(name, time_s)
 
-    def _end(self, phase: tuple[str, bytes], time_s: float) -> None:
+    def _end(self, name: str, time_s: float) -> None:
         phases = self._open_phases
-        del phases[max(index for index, each in enumerate(phases) if each == phase)]
+        del phases[max(index for index, (each, _) in enumerate(phases) if each == name)]
         self._progress.mark(phases[-1][0] if phases else None, time_s)
 
     def _believed(self, stamp_s: float, now_s: float) -> float:
