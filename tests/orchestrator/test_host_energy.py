@@ -67,10 +67,11 @@ def test_a_node_meter_does_not_count_the_gpus_again(gpus, host):
     assert (point["host_scope"], point["host_power_w"]) == ("node-gpus", about(400))
 
 
-def test_the_jobs_of_a_sweep_share_their_host(gpus, host):
+def test_the_jobs_of_a_sweep_share_their_host(gpus, host, tmp_path):
     flags = ("--engine", "inline", "--gpus-per-job", 1, "--core", 900, "--preset", "quick")
     with host.with_rapl().running():
-        points = run_json("sweep", *flags, "--", *gpus.job(work=0.4))["points"]
+        run_json("sweep", *flags, "--out", tmp_path / "run", "--", *gpus.job(work=0.4))
+    points = wattsweep.export(tmp_path / "run").table.to_pylist()
     assert {point["core_mhz"] for point in points} == {None, 900}
     assert [point["host_power_w"] for point in points] == [about(120)] * len(points)
 
