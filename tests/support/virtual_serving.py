@@ -5,9 +5,10 @@ from contextlib import nullcontext
 from tests.support.llm_server import CLOCKS_MHZ
 from wattsweep.coordination.recorder import open_recorder
 from wattsweep.plans.plan import make_plan
-from wattsweep.serving.attach import Attached, resolve_server
+from wattsweep.serving.attach import Attached
 from wattsweep.serving.governing import Governed, keep_governing
 from wattsweep.serving.loop import GpuUse, follow_server
+from wattsweep.serving.server_plan import resolve_server
 from wattsweep_analysis.serving.choice import Choice
 from wattsweep_analysis.serving.governor import Governor
 from wattsweep_analysis.serving.ladder import Ladder

@@ -1,6 +1,6 @@
 """Keeps a server at the cheapest setting that meets its targets, as its load moves.
 
-Every read, the queue decides how much of the base depth is used. Every few turns, the base is
+Every read, the queue decides how much of the base depth is used. Once a minute, the base is
 chosen anew from a forecast of the last minutes, less what the last hour owes to a target.
 """
 

@@ -11,9 +11,10 @@ from wattsweep.coordination.recorder import open_recorder
 from wattsweep.metrics.govern import GovernCollector
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import GovernOptions, PathLike, Plan, plan_for
-from wattsweep.serving.attach import attach, resolve_server, with_binding_targets
+from wattsweep.serving.attach import attach
 from wattsweep.serving.governing import Governed, keep_governing
 from wattsweep.serving.gpus import ServerGpus
+from wattsweep.serving.server_plan import resolve_server, with_binding_targets
 from wattsweep.updates import OnUpdate
 from wattsweep_agents.exporter.page import serve_page
 from wattsweep_analysis.recommendation import Recommendation

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from wattsweep.coordination.recorder import open_recorder
 from wattsweep.plans.plan import PathLike, make_plan
-from wattsweep.serving.attach import recognise, resolve_server
+from wattsweep.serving.attach import recognise
 from wattsweep.serving.governing import Governed, keep_governing
+from wattsweep.serving.server_plan import resolve_server
 from wattsweep.serving.simulated import CHIP, SimulatedServer
 from wattsweep.serving.tuning import try_settings
 from wattsweep.updates import OnUpdate

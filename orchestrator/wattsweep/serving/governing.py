@@ -9,8 +9,9 @@ from pathlib import Path
 
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.plans.resolve import ResolvedPlan
-from wattsweep.serving.attach import Attached, ladders
+from wattsweep.serving.attach import Attached
 from wattsweep.serving.loop import Gpus, Step
+from wattsweep.serving.server_plan import ladders
 from wattsweep.serving.visit import Visit, visiting
 from wattsweep_analysis.serving.governor import Governor, State, TargetStatus
 from wattsweep_core.errors import NotSupportedError, WattsweepError

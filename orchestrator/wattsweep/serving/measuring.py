@@ -4,8 +4,9 @@ from contextlib import closing
 
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.plans.plan import Plan
-from wattsweep.serving.attach import attach, refuse_other_work, resolve_server
+from wattsweep.serving.attach import attach
 from wattsweep.serving.gpus import ServerGpus
+from wattsweep.serving.server_plan import refuse_other_work, resolve_server
 from wattsweep.serving.visit import exporting, visiting
 from wattsweep_agents.host.share import HostShare
 from wattsweep_analysis.serving.watcher import Watcher

@@ -8,16 +8,15 @@ from statistics import fmean
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.resolve import ResolvedPlan
-from wattsweep.serving.attach import (
-    Attached,
-    attach,
+from wattsweep.serving.attach import Attached, attach
+from wattsweep.serving.gpus import ServerGpus
+from wattsweep.serving.loop import Gpus, follow_server
+from wattsweep.serving.server_plan import (
     ladders,
     refuse_other_work,
     resolve_server,
     with_binding_targets,
 )
-from wattsweep.serving.gpus import ServerGpus
-from wattsweep.serving.loop import Gpus, follow_server
 from wattsweep.serving.visit import exporting, visiting
 from wattsweep.updates import ignore_update
 from wattsweep_analysis.serving.history import History
@@ -30,7 +29,7 @@ from wattsweep_core.point import Phase
 from wattsweep_core.quantities import rough_duration
 from wattsweep_core.setting import DEFAULT
 
-USUAL_BUDGET_S = 900.0
+_USUAL_BUDGET_S = 900.0
 _LOOK_S = 8.0
 _PATIENCE_S = 120.0
 
@@ -59,8 +58,8 @@ def try_settings(
     server: Attached, resolved: ResolvedPlan, gpus: AbstractContextManager[Gpus], recorder: Recorder
 ) -> None:
     plan, signals = resolved.plan, tuple(server.reader.series.signals)
-    offered, budget_s = ladders(resolved, recorder), plan.budget or USUAL_BUDGET_S
-    history, ladder = History(signals), offered[0]
+    offered, budget_s = ladders(resolved, recorder), plan.budget or _USUAL_BUDGET_S
+    history, ladder, visit = History(signals), offered[0], None
     try:
         with visiting(server, resolved, gpus, recorder, Phase.SEARCH) as visit:
             if not signals:
@@ -81,7 +80,7 @@ def try_settings(
                     visit.gpus.apply(DEFAULT)
                     recorder.note(f"The {ladder.knob.noun} is left out. {error.cause}")
     finally:
-        if recorder.folder is not None and recorder.folder.is_dir():
+        if visit is not None and recorder.folder is not None:
             traffic = StoredTraffic(
                 history.reads, history.latencies, signals, ladder, plan.headroom
             )

@@ -1,0 +1,179 @@
+"""The tuner and the governor in virtual time, judged by the server's own log of its requests."""
+
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import wattsweep
+from tests.support.llm_server import Server, Traffic, at_clock, listed, poisson
+from tests.support.queue_server import QueueServer
+from tests.support.virtual_serving import LADDER, VirtualServing
+from wattsweep import Verdict
+from wattsweep_analysis.serving.governor import Governor, State
+from wattsweep_analysis.serving.watcher import Watcher
+from wattsweep_core.errors import InputError
+
+pytestmark = pytest.mark.slow
+
+TABLE = "a100pcie-14b"
+WITHIN_25 = ["ttft:mean=+25%", "itl:mean=+25%"]
+
+
+def rise(truth, default, signal):
+    return truth.latency_s(signal, "mean") / default.latency_s(signal, "mean") - 1
+
+
+def saving_governor(traffic, until_s=120):
+    serving = VirtualServing(Server(TABLE, traffic), WITHIN_25)
+    governor = serving.governor()
+    steps = serving.steps(governor)
+    next(step for step in steps if step.elapsed_s > until_s and governor.state is State.SAVING)
+    assert governor.setting.core_mhz
+    return serving.server, governor, steps
+
+
+def settings_during(steps, duration_s):
+    """The locks that are in force over the next reads."""
+    return [next(steps).setting.core_mhz for _ in range(int(4 * duration_s))]
+
+
+def test_a_tuned_clock_keeps_its_targets_under_the_headroom():
+    found = VirtualServing(Server(TABLE, poisson(1.4, 400)), WITHIN_25).tuned(budget_s=400)
+    busier, core_mhz = poisson(1.4 * 1.25, 900, seed=1), LADDER.setting(found.depth).core_mhz
+    tuned, default = (at_clock(TABLE, busier, mhz, 900) for mhz in (core_mhz, None))
+    assert found.holds_to_load >= 1.25
+    assert max(rise(tuned, default, "ttft"), rise(tuned, default, "itl")) < 0.25
+    assert tuned.energy_j < 0.85 * default.energy_j
+
+
+def test_a_server_whose_clients_set_its_throughput_is_not_slowed_down():
+    serving = VirtualServing(QueueServer(rate=12), ["e2e:mean=+5%"])
+    core_mhz = LADDER.setting(serving.tuned(budget_s=300).depth).core_mhz
+    tuned, default = (QueueServer(seed=1, core_mhz=mhz).advance(300) for mhz in (core_mhz, None))
+    assert np.mean(tuned.latencies_s) <= 1.05 * np.mean(default.latencies_s)
+
+
+def test_a_busy_server_of_short_requests_is_tuned_by_comparing_turns():
+    kind = {"rate": 100, "service_s": 0.008, "batch": 8}
+    found = VirtualServing(QueueServer(**kind), ["e2e:mean=+25%"]).tuned(budget_s=200)
+    core_mhz = LADDER.setting(found.depth).core_mhz
+    tuned, default = (QueueServer(**kind, core_mhz=mhz).advance(100) for mhz in (core_mhz, None))
+    assert np.mean(tuned.latencies_s) <= 1.25 * np.mean(default.latencies_s)
+    assert tuned.counter_j < 0.85 * default.counter_j
+
+
+def test_tuning_leaves_alone_a_server_that_misses_its_target_anyway():
+    serving = VirtualServing(Server(TABLE, poisson(2, 300)), ["ttft:p90=100ms"])
+    found = serving.tuned(budget_s=300)
+    assert (found.verdict, serving.changes) == (Verdict.LIMITS_UNMET, 0)
+    assert "The default already misses ttft:p90=100ms" in found.reason
+
+
+def test_so_does_governing_and_it_says_why():
+    serving, notes = VirtualServing(Server(TABLE, poisson(2, 90)), ["ttft:p90=100ms"]), []
+    account = serving.governed(90, notes.append)
+    assert (account.state, account.setting_changes) == (State.DEFAULT_MISSES, 0)
+    assert sum("already misses ttft:p90=100ms" in getattr(n, "text", "") for n in notes) == 1
+
+
+def test_workers_that_answer_in_turns_are_refused_before_any_change():
+    serving = VirtualServing(Server(TABLE, poisson(2, 200), workers=2).advance(60), WITHIN_25)
+    serving.clock.sleep(60)
+    with pytest.raises(InputError, match="several workers answer"):
+        serving.run(serving.governor(), 60)
+    assert serving.changes == 0
+
+
+def test_the_governor_saves_what_it_reports_within_its_targets(tmp_path):
+    traffic = Traffic("conv", 0.2, seed=7)
+    serving = VirtualServing(Server(TABLE, traffic), WITHIN_25)
+    account = serving.governed(960, out=tmp_path / "run")
+    truth, default = serving.server.truth(), at_clock(TABLE, traffic, None, 960)
+    assert max(rise(truth, default, "ttft"), rise(truth, default, "itl")) < 0.25
+    saving = 1 - truth.energy_j / default.energy_j
+    assert 0.15 < account.energy_saving_low < saving < account.energy_saving_high
+    rows = wattsweep.open_run(account.run).points
+    assert sum(row.power_w * row.window_s for row in rows) == pytest.approx(truth.energy_j, 0.01)
+
+
+def test_a_surge_brings_the_default_within_a_second():
+    server, _, steps = saving_governor(Traffic("conv", 0.25, 3, changes=((150, 200, 3),)))
+    reads = [next(steps) for _ in range(240)]
+    queued = [step.traffic.waiting > 0 for step in reads]
+    lasting = [reads[n] for n in range(4, len(reads)) if all(queued[n - 4 : n])]
+    assert len(lasting) > 20
+    assert {step.setting.core_mhz for step in lasting} == {None}
+    assert server.now_s > 150
+
+
+def test_a_page_that_stands_still_gives_the_default_until_it_is_back():
+    server, governor, steps = saving_governor(poisson(1.5, 300))
+    server.freeze_page(20)
+    assert set(settings_during(steps, 20)[16:]) == {None}
+    assert governor.state is State.STALE
+    assert any(settings_during(steps, 40))
+
+
+def test_so_does_a_restart_at_once():
+    server, _, steps = saving_governor(poisson(1.5, 300))
+    server.restart(down_s=10)
+    assert set(settings_during(steps, 15)[1:]) == {None}
+    assert any(settings_during(steps, 40))
+
+
+def test_no_high_lock_is_held_while_idle():
+    server, _, steps = saving_governor(poisson(1.5, 170))
+    next(step for step in steps if step.elapsed_s > 300)
+    assert server.truth(240).power_w <= at_clock(TABLE, listed([]), None, 60).power_w * 1.001
+
+
+def test_the_base_clock_does_not_hunt_under_a_steady_load():
+    serving = VirtualServing(Server(TABLE, poisson(1.4, 900)), ["itl:mean=+10%"])
+    governor = serving.governor()
+    bases = [governor.base_setting for step in serving.steps(governor, 900) if step.elapsed_s > 300]
+    assert len(Counter(bases)) <= 5
+
+
+def test_a_fault_of_ours_gives_the_default_and_governing_goes_on():
+    serving, notes = VirtualServing(Server(TABLE, poisson(1.5, 300)), WITHIN_25), []
+    plan, locks = Governor.plan, []
+
+    def failing_once(governor):
+        if serving.clock.now_s() > 100 and not locks:
+            locks.append(governor.base_setting.core_mhz)
+            raise ZeroDivisionError
+        if len(locks) == 1:
+            locks.append(serving.server.lock_mhz)
+        plan(governor)
+
+    with mock.patch.object(Governor, "plan", failing_once):
+        account = serving.governed(280, notes.append)
+    assert locks[0] is not None
+    assert locks[1] is None
+    assert account.state_s[State.FAULT] == pytest.approx(60, abs=2)
+    assert account.base_setting.core_mhz
+    assert any("ZeroDivisionError" in getattr(note, "text", "") for note in notes)
+
+
+@pytest.mark.parametrize(("rate", "is_saturated"), [(1, False), (12, True)])
+def test_saturation_shows_in_the_queue(rate, is_saturated):
+    serving = VirtualServing(Server(TABLE, poisson(rate, 30), histograms=False).advance(10))
+    serving.clock.sleep(10)
+    assert serving.run(Watcher(), 8).saw_saturation(True, 1.0) is is_saturated
+
+
+def test_the_demo_tunes_and_governs_and_its_run_answers_other_goals(tmp_path):
+    shown = wattsweep.demo(serving=True, out=tmp_path / "run")
+    (found,) = wattsweep.recommend(shown.run).recommendations
+    assert (found.verdict, found.source) == (Verdict.CHANGE, wattsweep.Source.SIMULATED)
+    assert found.latencies_s["ttft_p99_s"] < 1
+    assert "should hold up to" in found.covers
+    assert shown.governed.energy_saving_low > 0
+    assert "SIMULATED" in (shown.run.path / "report.html").read_text()
+    (strict,) = wattsweep.recommend(shown.run, slo="ttft:mean=+3%").recommendations
+    assert (strict.core_mhz or 1410) > found.core_mhz
+    (shown.run.path / "traffic.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match="is missing or damaged"):
+        wattsweep.recommend(shown.run)
