@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from wattsweep_agents.regions.follower import Follower
 from wattsweep_agents.regions.recorder import Share, Total
@@ -17,9 +17,6 @@ from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import quantity
 from wattsweep_core.version import VERSION
-
-if TYPE_CHECKING:
-    from wattsweep_core.store.reader import Run
 
 _IMPRECISE_SHARE = 0.1
 
@@ -122,12 +119,11 @@ class RegionTotals(Mapping[str, RegionEnergy]):
     def __repr__(self) -> str:
         return "\n".join(map(str, self.values())) or "No region has ended."
 
-    def save(self, out: str | PathLike[str]) -> "Run":
+    def save(self, out: str | PathLike[str]) -> Path:
         """Write the new run folder `out`, with a row for each name and GPU."""
         # Arrow would cost a program that saves nothing a third of a second, and its memory.
         from wattsweep_core.schema import points_to_batch
         from wattsweep_core.store.manifest import Manifest, RunState
-        from wattsweep_core.store.reader import open_run
         from wattsweep_core.store.writer import RunWriter
 
         points = [
@@ -146,7 +142,7 @@ class RegionTotals(Mapping[str, RegionEnergy]):
         )
         writer.append_points(points_to_batch(points))
         writer.finish(RunState.COMPLETE)
-        return open_run(Path(out))
+        return Path(out)
 
     def _point(self, trial_id: str, total: RegionEnergy, gpu: GpuInfo) -> Point:
         figures: dict[str, Any] = {}
