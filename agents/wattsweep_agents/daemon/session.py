@@ -30,6 +30,7 @@ from wattsweep_core.errors import (
     GpuError,
     LeaseExpiredError,
     NoPermissionError,
+    RestoreError,
     WattsweepError,
 )
 from wattsweep_core.gpu import GpuInfo
@@ -196,7 +197,8 @@ class Session:
         except LeaseExpiredError:
             raise
         except WattsweepError as error:
-            self._log(Happened.REFUSED, error.cause, setting)
+            undone = "" if isinstance(error, RestoreError) else " The GPU is back as found."
+            self._log(Happened.REFUSED, error.cause + undone, setting)
             return {"error": pack_error(error)}
         return {}
 

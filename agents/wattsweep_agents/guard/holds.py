@@ -16,8 +16,13 @@ from wattsweep_agents.guard.link import GuardLink, Message, calling_user, unpack
 from wattsweep_agents.guard.other_writers import LIMIT_TOLERANCE_W
 from wattsweep_agents.guard.owner import busy, live_owner
 from wattsweep_agents.guard.site import baseline_locks, site_config_path, with_locks
-from wattsweep_agents.guard.state_dir import GpuFiles, list_gpu_files, state_dir
-from wattsweep_core.errors import GpuError, WattsweepError
+from wattsweep_agents.guard.state_dir import (
+    GpuFiles,
+    goes_through_daemon,
+    list_gpu_files,
+    state_dir,
+)
+from wattsweep_core.errors import GpuError, NoPermissionError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import DEFAULT, Setting
 
@@ -137,6 +142,11 @@ def _change(
         if dry_run:
             others = [each for each in holds if each.holder != holder]
             return replace(result, after=combined([*others, hold] if hold else others))
+        if goes_through_daemon():
+            raise NoPermissionError(
+                "A lasting setting needs root: the daemon neither makes nor ends one.",
+                "Run this with sudo.",
+            )
         reply = _ask_guard(files, label, holder, hold)
     except WattsweepError as error:
         return replace(result, error=str(error))

@@ -1,12 +1,16 @@
 """A user without sudo types the ordinary commands on a node with a daemon."""
 
 import json
+import os
 import shlex
+import signal
+import subprocess
 import time
 
 import pytest
 
-from tests.support.daemon import ACCESS, USERS, daemon_node
+from tests.support.daemon import ACCESS, USERS, Started, daemon_node, inner_pid
+from tests.support.llm_server import A100, LiveServer, Server, poisson
 from tests.support.sysfs import StandInSysfs
 from tests.support.waiting import wait_until
 from wattsweep_agents.daemon.client import Connection
@@ -135,3 +139,29 @@ def test_the_job_goes_on_when_the_daemon_is_killed(node):
     (node.home / "go-on").touch()
     assert run.popen.wait(180) == 0
     assert (node.home / "finished").exists()
+
+
+@pytest.fixture
+def a100_node():
+    properties = {name: value for name, value in A100.items() if name != "name"}
+    with daemon_node(1, prepare=lambda node: node.gpus.set(**properties)) as node:
+        yield node
+
+
+def test_govern_sets_the_gpu_of_the_users_own_server(a100_node):
+    node = a100_node
+    # The server runs in this process, and the driver lists it as a process of bob's.
+    bobs = inner_pid(node.start("sleep 600", user="bob").pid)
+    node.gpus.set(pid_offset=bobs - os.getpid())
+    server = Server(traffic=poisson(6, 600, prompt=200, output=15))
+    with LiveServer(server, node.gpus) as live:
+        command = f"exec wattsweep govern --metric-url {live.url} --slo e2e:mean=+50% --gpus 0"
+        argv = [word for word in node.argv(command, "bob") if word != "--net"]  # our loopback
+        govern = Started(argv, stdin=subprocess.DEVNULL)
+        try:
+            wait_until(lambda: node.gpus.state(0).core_lock or govern.popen.poll(), 180)
+            assert node.gpus.state(0).core_lock
+        finally:
+            govern.end(signal.SIGTERM)
+    assert node.gpus.state(0).core_lock is None
+    assert node.events("changing")[-1]["uid"] == USERS["bob"]
