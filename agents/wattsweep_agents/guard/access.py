@@ -95,7 +95,9 @@ def read_access(path: Path | None) -> Access:
                 )
             table[key] = tuple(value)
         elif type(value) not in (int, float) or not 0 <= value < 1e6:
-            raise InputError(f"{path}: {key} cannot be {value!r}.", "Give a number, with no unit.")
+            raise InputError(
+                f"{path}: {key} cannot be {value!r}.", "Give a number, with no unit or quotes."
+            )
     return Access(**table)
 
 
