@@ -11,6 +11,8 @@ from typing import Any
 
 def to_plain(value: Any) -> Any:
     """Turn dataclasses, enums, paths and arrays into dicts, lists and scalars. NaN becomes None."""
+    if value is None or type(value) in (str, int, bool):  # most values, so they come first
+        return value
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, float):

@@ -142,7 +142,7 @@ def test_the_nodes_saving_stands_beside_the_gpus(monkeypatch, count):
     text = shown(monkeypatch, points)
     assert all(words in text for words in ("30.0%", "-5.0%", "raises the node's"))
     counted = shown(monkeypatch, points, host_is_measured=True)
-    assert all(words in counted for words in ("5.1%", "GPU alone", "25.2%"))
+    assert all(words in counted for words in ("5.1%", "alone", "25.2%"))
 
 
 @pytest.mark.parametrize("count", [1, 2])

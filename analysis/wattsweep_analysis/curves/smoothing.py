@@ -19,13 +19,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # Each noise is paired with each bend: how far the slope wanders while x rises by 1.
-_NOISES, _BENDS = (
-    grid.reshape(-1, 1) for grid in np.meshgrid(np.geomspace(0.0005, 0.16, 12), [0.2, 1.0])
-)
+_NOISES, _BENDS = np.repeat(np.geomspace(0.0005, 0.16, 12), 2), np.tile([0.2, 1.0], 12)
+_ROWS_THAT_SHOW_THE_NOISE = 40
 # The usual size of each kind of feature, and its odds against there being no further feature.
 _KNEE, _STEP, _ODD_ROW = (0.7, 1.0), (0.25, 0.3), (0.25, 0.3)
 _MOST_FEATURES = 16
-_DRAWS = (np.arange(24) + 0.5) / 24  # quantiles, so that the same table gives the same answer
+_DRAWS = (np.arange(12) + 0.5) / 12  # quantiles, so that the same table gives the same answer
 
 
 class Smoothed(NamedTuple):
@@ -50,6 +49,7 @@ class _Basis(NamedTuple):
 
     vectors: Floats  # rows x components; they leave out the straight line
     squares: Floats  # of the vectors
+    noises: Floats  # of each model
     precisions: Floats  # models x components
     log_determinants: Floats  # of the precisions
     features: Floats  # components x features, each at its usual size; the first is "none"
@@ -72,7 +72,7 @@ class _Stage(NamedTuple):
 
 def smooth(x: tuple[float, ...], y: Floats) -> Smoothed:
     """`x` must not fall."""
-    basis = _basis(x)
+    basis = _with_likely_noises(_basis(x), y)
     components = y @ basis.vectors
     stage = _select_features(basis, components)
     cumulative = stage.weights.cumsum()
@@ -81,7 +81,8 @@ def smooth(x: tuple[float, ...], y: Floats) -> Smoothed:
     precisions, taken = basis.precisions[models], stage.taken[:, models]
     last = _times_precision(precisions, taken, basis.features.T[features])
     taken = np.concatenate([taken, [last / np.sqrt(stage.spreads[models, features])[:, None]]])
-    whitened, variances = _times_precision(precisions, taken, components), _NOISES[models] ** 2
+    whitened = _times_precision(precisions, taken, components)
+    variances = basis.noises[models, None] ** 2
     fits = y - (variances * whitened) @ basis.vectors.T
     values = fits.sum(axis=0) / len(fits)
     # The grid of noises is coarse, and the residuals say how far off it is.
@@ -92,6 +93,22 @@ def smooth(x: tuple[float, ...], y: Floats) -> Smoothed:
     added = np.concatenate([by_features * scale**0.5, fits - values]) / len(fits) ** 0.5
     diagonal = variance - basis.squares @ removed + np.einsum("ij,ij->j", added, added)
     return Smoothed(values, variance**0.5, diagonal, basis.vectors, removed, added)
+
+
+def _with_likely_noises(basis: _Basis, y: Floats) -> _Basis:
+    """To save time. In a long series, second differences leave few of the models any weight."""
+    if len(y) < _ROWS_THAT_SHOW_THE_NOISE:
+        return basis
+    wiggles = np.sort(abs(y[2:] - 2 * y[1:-1] + y[:-2])) / 6**0.5
+    least, most = wiggles[len(wiggles) // 2] / 2, 1.5 * (wiggles @ wiggles / len(wiggles)) ** 0.5
+    start, end = _NOISES.searchsorted((least, most))
+    kept = slice(min(start, len(_NOISES) - 2), max(end, start + 2))
+    return basis._replace(
+        noises=basis.noises[kept],
+        precisions=basis.precisions[kept],
+        log_determinants=basis.log_determinants[kept],
+        spreads=basis.spreads[kept],
+    )
 
 
 def _times_precision(precisions: Floats, taken: Floats, vectors: Floats) -> Floats:
@@ -136,7 +153,7 @@ def _basis(x: tuple[float, ...]) -> _Basis:
     curved = np.linalg.qr(np.vander(at, 2), mode="complete")[0][:, 2:]
     eigenvalues, rotation = np.linalg.eigh(curved.T @ spline @ curved)
     vectors = curved @ rotation
-    precisions = 1 / (_NOISES**2 + _BENDS**2 * np.maximum(eigenvalues, 0))
+    precisions = 1 / (_NOISES[:, None] ** 2 + np.outer(_BENDS**2, np.maximum(eigenvalues, 0)))
     kinds = [
         (np.zeros((len(at), 1)), (0.0, 1.0)),
         (np.maximum(at[:, None] - at[1:-1], 0), _KNEE),
@@ -147,4 +164,6 @@ def _basis(x: tuple[float, ...]) -> _Basis:
     odds = np.concatenate([np.full(s.shape[1], odds / s.shape[1]) for s, (_, odds) in kinds])
     spreads = 1 + precisions @ features**2
     determinants = np.log(precisions).sum(axis=1)
-    return _Basis(vectors, vectors**2, precisions, determinants, features, np.log(odds), spreads)
+    return _Basis(
+        vectors, vectors**2, _NOISES, precisions, determinants, features, np.log(odds), spreads
+    )

@@ -97,8 +97,10 @@ def choose(curve: Curve, goal: Goal) -> Decision:
         return Decision(Verdict.LIMITS_UNMET, reason)
     if broken:
         return Decision(Verdict.CHANGE, f"{best} {_over(*broken[0])}", ranking.option(allowed[0]))
-    # Bonferroni's correction, since among many settings one looks good by luck.
-    z = max(Z_95, NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(len(allowed) - 1, 1)))
+    # Bonferroni's correction, since among many settings one looks good by luck. The points of a
+    # fit rise and fall together, and get no such chances of their own.
+    rivals = 1 if curve.noise else max(len(allowed) - 1, 1)
+    z = max(Z_95, NormalDist().inv_cdf(1 - _FALSE_ALARMS / rivals))
     doubts = np.fmax(ranking.cost.margins[allowed], 0) * z / Z_95
     if len(winners := allowed[np.log(ranking.cost.values[allowed]) + doubts < 0]):
         return Decision(Verdict.CHANGE, best, ranking.option(winners[0]))
