@@ -55,8 +55,8 @@ from wattsweep.metrics.usage import UsageRow as UsageRow
 from wattsweep.selftests.result import CheckResult as CheckResult
 from wattsweep.selftests.result import CheckStatus as CheckStatus
 from wattsweep.selftests.result import SelfTest as SelfTest
-from wattsweep.serving.demo import ServingDemo as ServingDemo
-from wattsweep.serving.governing import Governed as Governed
+from wattsweep.serving.account import Governed as Governed
+from wattsweep.serving.account import ServingDemo as ServingDemo
 from wattsweep.updates import GpuReleased as GpuReleased
 from wattsweep.updates import Headway as Headway
 from wattsweep.updates import LiveReading as LiveReading
