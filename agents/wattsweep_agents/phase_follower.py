@@ -28,7 +28,7 @@ class PhaseFollower:
     def _due(self, now_s: float) -> Setting:
         timeline, settings = self._timeline, self._settings
         if (phase := timeline.phase) is not None:
-            if phase.name in settings.marked:
+            if phase.name is not None and phase.name in settings.marked:
                 return settings.marked[phase.name]
             return settings.default if now_s - phase.time_s >= SHORTEST_PAUSE_S else self._in_force
         overdue_s = now_s - timeline.resumed_s - _PAUSE_SLACK * settings.longest_pause_s

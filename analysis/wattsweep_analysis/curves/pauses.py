@@ -153,7 +153,7 @@ class PauseKind:
 
     @cached_property
     def _shares(self) -> Floats:
-        return _SHARES * min(self.busy_share + _BUSY_DOUBT, 1.0)
+        return np.asarray(_SHARES * min(self.busy_share + _BUSY_DOUBT, 1.0))
 
     @cached_property
     def _weights(self) -> Floats:
@@ -162,7 +162,7 @@ class PauseKind:
         # Work on the GPU waits for one of its two clocks far more often than for neither.
         prior = np.where(_SHARES.sum(axis=1) > 0.75, 4.0, 1.0)
         if len(seen) < 2:
-            return prior / prior.sum()
+            return np.asarray(prior / prior.sum())
         stretches = np.array([self._stretch(pause.setting) for pause in seen])
         misses = np.log([pause.time_s for pause in seen]) - np.log1p(self._shares @ stretches.T)
         added = self.busy_share * stretches.max(axis=1)

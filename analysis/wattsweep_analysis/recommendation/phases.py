@@ -1,5 +1,6 @@
 """What an answer means for each phase of a job, and how much of the job it rests on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -102,11 +103,12 @@ def _own_settings(
     cycle: Cycle, point: CurvePoint, default: CurvePoint, goal: Goal
 ) -> dict[str, Setting]:
     """For each marked phase, the best setting that it was seen at, if the cycle keeps its limit."""
-    if not point.energy_j or goal.max_power_w is not None:
+    if not point.energy_j or goal.max_power_w is not None or goal.other_limits:
         return {}
     host_w = goal.counted_host_w(point.host_power_w)
     time_s, energy_j = point.time_s, point.energy_j
-    most_s = max(time_s, default.time_s * (1 + goal.max_slowdown)) if goal.limits else float("inf")
+    slowdown = math.inf if goal.max_slowdown is None else goal.max_slowdown
+    most_s = max(time_s, default.time_s * (1 + slowdown))
 
     def cost(time_s: float, energy_j: float) -> float:
         return goal.objective.cost(energy_j + host_w * time_s, time_s)

@@ -128,7 +128,8 @@ class Confirmation:
             self.turns, self._waits = [turn], self._waits + 1
             return True
         if is_good:
-            is_close = choose(curve, self._goal).option is None and open_question(curve, self._goal)
+            is_open = open_question(curve, self._goal) is not None
+            is_close = is_open and choose(curve, self._goal).option is None
         elif (limit := self._goal.max_slowdown) is not None:
             luck = (point.time_ratio.margin or 0.0) / 4
             most = limit - self.caution(trials) + (luck if luck > SLOWDOWN_TOLERANCE / 8 else 0.0)
