@@ -49,7 +49,7 @@ class KeptJob:
                 return
             if not self._launches_left:
                 raise WorkloadSkippedError(
-                    "The job ended before it could be measured, and wattsweep never starts it again.",
+                    "The job ended before it was measured, and wattsweep never starts it again.",
                     "To be tuned, it must report its steps for longer than tuning takes.",
                 )
             with self._launching:

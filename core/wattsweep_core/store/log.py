@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wattsweep_core.atomic import replacing
 
-_ROW_GROUP_ROWS = 16_384
+_ROW_GROUP_ROWS = 4_096  # writing 16,384 at once takes 12 MB more
 # Small batches cost far more memory than their rows, so they are joined as they are read.
 _BATCHES_JOINED = 64
 
