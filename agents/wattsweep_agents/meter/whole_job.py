@@ -18,6 +18,7 @@ from wattsweep_agents.sampling.trace import Trace
 from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import GpuLostError
 from wattsweep_core.point import Point
+from wattsweep_core.setting import Setting
 
 _KEPT_BEFORE_LAUNCH_S = 10.0
 
@@ -84,6 +85,9 @@ class WholeJobMeter:
             for traces in self._traces:
                 recent = Trace.join(traces).since(start_s - _KEPT_BEFORE_LAUNCH_S)
                 traces[:] = [recent.outlined(start_s, end_s)]
+
+    def switch(self, setting: Setting) -> None:
+        """It changes no GPU."""
 
     def wait_for_clocks(self, timeout_s: float) -> None:
         """It sets none."""

@@ -110,7 +110,7 @@ def run(
         for gpu_spec in resolved.gpu_specs:
             check_origin(answer, gpu_spec.info.model)
     schedule = _JobSchedule(resolved, with_default=False)
-    schedule.watch = phases and Watch(math.inf, phases=phases)
+    schedule.watch = None if phases is None else Watch(math.inf, phases=phases)
     return _run_once(resolved, schedule, recorder)
 
 
