@@ -35,9 +35,7 @@ def live_usage() -> Iterator[Callable[[Usage], None]]:
         if (hidden := len(usage.rows) - room) > 0:
             title += f" {counted(hidden, 'more row')} in the total."
         notes = (Text(printable(problem), style="yellow") for problem in usage.problems)
-        table = _table(usage, usage.rows[:room])
-        name, *others = table.columns
-        name.no_wrap, name.max_width = True, max(terminal.width - 9 * len(others), 12)
+        table = _table(usage, usage.rows[:room], terminal.width)
         live.start()
         live.update(Group(Text(title), *notes, table), refresh=True)
 
@@ -47,7 +45,8 @@ def live_usage() -> Iterator[Callable[[Usage], None]]:
         live.stop()
 
 
-def _table(usage: Usage, shown: Sequence[UsageRow]) -> Table:
+def _table(usage: Usage, shown: Sequence[UsageRow], width: int | None = None) -> Table:
+    """With a `width`, names are shortened so that each row takes one line."""
     has_users = usage.by != "user" and any(row.users for row in shown)
     has_nodes = usage.by not in ("node", "gpu") and len({n for r in shown for n in r.nodes}) > 1
     words = ["GPU" if usage.by == "gpu" else usage.by.capitalize()]
@@ -56,8 +55,10 @@ def _table(usage: Usage, shown: Sequence[UsageRow]) -> Table:
     table = new_table(*words, "GPUs", "Idle", "W", "Wh", "Idle Wh", numeric_from=len(words))
     for column in table.columns:
         column.overflow = "ellipsis"
+    name_width = width and max(width - 9 * (len(table.columns) - 1), 12)
+    table.columns[0].no_wrap = bool(width)
     for row in shown:
-        cells = [_marked(row.name, row.source)]
+        cells = [_without_middle(_marked(row.name, row.source), name_width)]
         cells += [_first_of(row.users)] if has_users else []
         cells += [_first_of(row.nodes)] if has_nodes else []
         style = "yellow" if row.idle_gpus > row.gpus / 2 else None
@@ -72,6 +73,14 @@ def _table(usage: Usage, shown: Sequence[UsageRow]) -> Table:
 
 def _marked(name: str, source: str) -> str:
     return name if source == Source.NVML else f"{source.upper()} {name}"
+
+
+def _without_middle(name: str, width: int | None) -> str:
+    """The pods of one job differ only near the ends of their names."""
+    if width is None or len(name) <= width:
+        return name
+    head = width // 3
+    return f"{name[:head]}…{name[head + 1 - width :]}"
 
 
 def _first_of(names: Sequence[str]) -> str:
