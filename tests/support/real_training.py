@@ -21,12 +21,16 @@ _OPTIONS = {
 }
 
 
+def training_python():
+    if not (_PYTHON.parents[1] / ".installed").exists():
+        skip_or_fail_in_ci("needs PyTorch, Transformers and Lightning: run `make training`")
+    return str(_PYTHON)
+
+
 class RealTraining:
     """wattsweep is not installed there: the job has a copy of the one file."""
 
     def __init__(self, gpus, folder, script, ranks=None, **options):
-        if not (_PYTHON.parents[1] / ".installed").exists():
-            skip_or_fail_in_ci("needs PyTorch, Transformers and Lightning: run `make training`")
         assert options.keys() <= _OPTIONS.keys()
         self.folder = shutil.copytree(_ROOT / "tests" / "training" / "jobs", folder)
         shutil.copy(gpus.folder / "job.py", folder)
@@ -34,7 +38,7 @@ class RealTraining:
         # Without --standalone, which would look up this machine's name.
         torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
         torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        self.argv = [str(_PYTHON), *(torchrun if ranks else []), script]
+        self.argv = [training_python(), *(torchrun if ranks else []), script]
         self.env = gpus.env | {
             "JOB_OPTIONS": json.dumps(_OPTIONS | options | {"library": str(gpus.path)}),
             "OMP_NUM_THREADS": "1",

@@ -23,6 +23,12 @@ def wait_for_queues() -> None:
                 )
 
 
+def current_device() -> int:
+    """PyTorch's, for this thread. Asking before it has started CUDA would start it."""
+    torch = sys.modules.get("torch")
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
+
+
 def _wait_for_torch(torch: Any) -> None:
     cuda = torch.cuda
     if not cuda.is_initialized():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, overload
 
 from wattsweep.regions.recorders import RECORDERS
 from wattsweep.regions.results import RegionEnergy, RegionTotals, Tally, region_energy
-from wattsweep_agents.regions.queues import wait_for_queues
+from wattsweep_agents.regions.queues import current_device, wait_for_queues
 from wattsweep_agents.regions.recorder import Recorder, Span, Total
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
@@ -56,6 +56,10 @@ class RegionPass:
             raise AttributeError(f"A region has no attribute {name!r}")
         return getattr(self.result, name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, such as one that a worker process returns, is the plain `result`."""
+        return RegionEnergy, tuple(vars(self.result).values())
+
     def __repr__(self) -> str:
         return f"{self.name}: not ended" if self._span.end_s is None else str(self.result)
 
@@ -68,7 +72,8 @@ class Region:
         self._open: list[tuple[int, Recorder, Span]] = []
 
     def __enter__(self) -> RegionPass:
-        recorder = RECORDERS.get(self._gpus)
+        # torch.device("cuda") is whichever device is current when it is used.
+        recorder = RECORDERS.get(f"cuda:{current_device()}" if self._gpus == "cuda" else self._gpus)
         if self._sync:
             wait_for_queues()
         span = recorder.begin(self._name or "region")

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,7 +61,7 @@ def test_the_first_region_and_those_nested_in_it_get_each_gpus_energy(gpus):
         assert found.power_w == pytest.approx(found.energy_j / found.time_s)
     assert outer.energy_j == pytest.approx(heavy.energy_j + light.energy_j, rel=0.1)
     assert outer.energy_j_high < 1.5 * outer.energy_j
-    assert pickle.loads(pickle.dumps(outer.result)) == outer.result
+    assert pickle.loads(pickle.dumps(outer)) == outer.result
     assert repr(outer).startswith("outer: ")
     assert " W" in repr(outer)
 
@@ -196,6 +197,17 @@ def test_gpus_are_named_as_nvidia_smi_or_as_the_program_counts_them(gpus, monkey
             pass
     with pytest.raises(InputError, match="name cannot be 3"):
         region(3)
+
+
+def test_cuda_without_a_number_is_the_device_that_is_current_at_each_pass(gpus, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    work = region("work", gpus="cuda", sync=False)
+    for has_started, index in ((False, 0), (True, 1)):
+        cuda = SimpleNamespace(is_initialized=has_started.__bool__, current_device=lambda: 1)
+        monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+        with work as measured:
+            pass
+        assert list(measured.by_gpu) == [gpus.uuids[index]]
 
 
 def test_totals_are_saved_as_a_run_that_other_commands_read(gpus, tmp_path):
