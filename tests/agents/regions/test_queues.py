@@ -40,8 +40,17 @@ def test_pytorch_is_waited_for_only_where_it_has_a_context(monkeypatch, contexts
     assert torch_waits(monkeypatch, contexts) == contexts
 
 
-def test_the_capture_of_a_graph_is_not_broken(monkeypatch):
-    assert torch_waits(monkeypatch, [0], capturing=True) == []
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("capturer", ["torch", "cupy"])
+def test_no_library_waits_while_one_captures_a_graph(monkeypatch, capturer):
+    """Each has its own current stream, and so does not see the other's capture."""
+    cuda = Module(
+        driver=Module(ctxGetCurrent=lambda: 0x5500),
+        get_current_stream=lambda: Module(is_capturing=lambda: capturer == "cupy"),
+        runtime=Module(deviceSynchronize=lambda: pytest.fail("CuPy waited")),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", Module(cuda=cuda))
+    assert torch_waits(monkeypatch, [0], capturing=capturer == "torch") == []
 
 
 @pytest.mark.filterwarnings("error")
