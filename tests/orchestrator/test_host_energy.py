@@ -9,6 +9,7 @@ import wattsweep
 from tests.support.cli import run_json
 from tests.support.standin import StandIn
 from tests.support.sysfs import StandInSysfs
+from tests.support.training_job import TrainingJob
 from tests.support.waiting import wait_until
 from wattsweep_agents.diagnosis.host import check_host
 
@@ -67,13 +68,23 @@ def test_a_node_meter_does_not_count_the_gpus_again(gpus, host):
     assert (point["host_scope"], point["host_power_w"]) == ("node-gpus", about(400))
 
 
-def test_the_jobs_of_a_sweep_share_their_host(gpus, host, tmp_path):
-    flags = ("--engine", "inline", "--gpus-per-job", 1, "--core", 900, "--preset", "quick")
+@pytest.mark.parametrize("engine", ["inline", "ray"])
+def test_the_jobs_of_a_sweep_share_their_host(gpus, host, tmp_path, engine):
+    flags = ("--engine", engine, "--gpus-per-job", 1, "--core", 900, "--preset", "quick")
     with host.with_rapl().running():
         run_json("sweep", *flags, "--out", tmp_path / "run", "--", *gpus.job(work=0.4))
     points = wattsweep.export(tmp_path / "run").table.to_pylist()
     assert {point["core_mhz"] for point in points} == {None, 900}
     assert [point["host_power_w"] for point in points] == [about(120)] * len(points)
+
+
+def test_the_pauses_of_a_tuned_job_have_the_host_too(gpus, host, tmp_path):
+    job = TrainingJob(gpus, pauses=[{"name": "save", "every": 20, "idle_s": 0.8, "marked": True}])
+    flags = ("--gpus", 0, "--core", 1200, "--preset", "quick", "--precision", "20%")
+    with host.with_rapl().running():
+        run_json("tune", *flags, "--out", tmp_path / "run", "--", *job.argv)
+    pauses = [p for p in wattsweep.open_run(tmp_path / "run").points if p.job_phase == "save"]
+    assert sum(p.host_energy_j for p in pauses) / sum(p.time_s for p in pauses) == about(240)
 
 
 def test_a_simulated_gpu_is_never_given_this_machines_host(host, tmp_path):
