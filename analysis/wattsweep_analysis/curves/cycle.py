@@ -115,6 +115,26 @@ class Cycle:
     def whole_energy(self, default_j: float, ratios: Ratios) -> tuple[float, Ratios]:
         return self._whole(default_j, ratios, lambda part: part.energy_j, PauseKind.energy_ratio)
 
+    def whole_host(
+        self, default_w: float, ratios: Ratios, step_s: float, time_ratios: Ratios
+    ) -> tuple[float, Ratios]:
+        """From the host's power in a step and the step's time, its mean power over the cycle.
+
+        A pause in which it was not measured is given that of the default's steps.
+        """
+        if not (self.parts and ratios):
+            return default_w, ratios
+        pauses_w = [part.kind.host_power_w or default_w for part in self.parts]
+        whole_w = fmean([default_w, *pauses_w], [step_s, *(part.time_s for part in self.parts)])
+        composed = {}
+        for setting, step in ratios.items():
+            own_w, own_s = default_w * step.value, step_s * time_ratios[setting].value
+            pauses_s = [part.time_s * part.kind.time_ratio(setting).value for part in self.parts]
+            mean_w = fmean([own_w, *pauses_w], [own_s, *pauses_s])
+            share = own_w * own_s / (mean_w * (own_s + sum(pauses_s)))
+            composed[setting] = Estimate(mean_w / whole_w, step.margin and step.margin * share)
+        return whole_w, composed
+
     def doubts(self, setting: Setting, whole_s: float, ratio: float) -> list[float]:
         """What each part adds to the margin of a cycle's time `ratio` at a setting."""
         return [
@@ -216,6 +236,7 @@ def _response(trials: Sequence[Rows]) -> StepResponse:
 def _pause(rows: Rows) -> Pause:
     first = rows[0]
     time_s = first.time_s or 0.0
+    hosts_w = [row.host_power_w or 0.0 for row in rows]
     return Pause(
         name=first.job_phase or "",
         setting=None if first.stop_reason == SWITCHED else first.setting,
@@ -226,4 +247,5 @@ def _pause(rows: Rows) -> Pause:
         busy_share=max(1.0 if row.utilization is None else row.utilization for row in rows),
         core_mhz=_mean([row.achieved_core_mhz for row in rows]),
         step=first.first_step or 0.0,
+        host_power_w=sum(hosts_w) if all(hosts_w) else None,
     )

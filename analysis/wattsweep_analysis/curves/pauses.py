@@ -46,6 +46,7 @@ class Pause(NamedTuple):
     busy_share: float
     core_mhz: float | None
     step: float  # how many the job had made
+    host_power_w: float | None = None
 
 
 class StepResponse(NamedTuple):
@@ -116,6 +117,13 @@ class PauseKind:
         if not known:
             return None
         return self.time_s * fmean(powers_w, [pause.time_s for pause in known])
+
+    @cached_property
+    def host_power_w(self) -> float | None:
+        """Too few settings meet a pause to tell what they do to its host."""
+        if not (known := [pause for pause in self.pauses if pause.host_power_w]):
+            return None
+        return fmean([p.host_power_w or 0.0 for p in known], [p.time_s for p in known])
 
     def time_ratio(self, setting: Setting) -> Estimate:
         """Its time at a setting, over that at the default."""
