@@ -205,6 +205,9 @@ def _points(usable: Sequence[Trial], default: Setting) -> Iterator[CurvePoint]:
         for setting, ratio in energy_ratios.items()
     }
     if cycle := usable[0].cycle:
+        default_host_w, host_ratios = cycle.whole_host(
+            default_host_w, host_ratios, default_time_s, time_ratios
+        )
         default_time_s, time_ratios = cycle.whole_time(default_time_s, time_ratios)
         default_energy_j, energy_ratios = cycle.whole_energy(default_energy_j, energy_ratios)
     by_setting = grouped(usable, lambda trial: trial.setting)

@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 # Each noise is paired with each bend: how far the slope wanders while x rises by 1.
-_NOISES, _BENDS = np.repeat(np.geomspace(0.0005, 0.16, 12), 2), np.tile([0.2, 1.0], 12)
+# The largest is that of power, which turns up with the voltage and then flattens at its limit.
+_NOISES, _BENDS = np.repeat(np.geomspace(0.0005, 0.16, 12), 3), np.tile([0.2, 1.0, 4.0], 12)
 _ROWS_THAT_SHOW_THE_NOISE = 40
 # The usual size of each kind of feature, and its odds against there being no further feature.
-_KNEE, _STEP, _ODD_ROW = (0.7, 1.0), (0.25, 0.3), (0.25, 0.3)
+_KNEE, _STEP, _ODD_ROW = (1.0, 1.0), (0.25, 0.3), (0.25, 0.3)
 _MOST_FEATURES = 16
 _DRAWS = (np.arange(12) + 0.5) / 12  # quantiles, so that the same table gives the same answer
 
@@ -102,7 +103,7 @@ def _with_likely_noises(basis: _Basis, y: Floats) -> _Basis:
     wiggles = np.sort(abs(y[2:] - 2 * y[1:-1] + y[:-2])) / 6**0.5
     least, most = wiggles[len(wiggles) // 2] / 2, 1.5 * (wiggles @ wiggles / len(wiggles)) ** 0.5
     start, end = _NOISES.searchsorted((least, most))
-    kept = slice(min(start, len(_NOISES) - 2), max(end, start + 2))
+    kept = slice(min(start, len(_NOISES) - 3), max(end, start + 3))
     return basis._replace(
         noises=basis.noises[kept],
         precisions=basis.precisions[kept],

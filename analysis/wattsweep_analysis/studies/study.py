@@ -6,7 +6,7 @@ from statistics import fmean
 
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.grouping import grouped
-from wattsweep_analysis.recommendation import Recommendation, Recommendations
+from wattsweep_analysis.recommendation import Recommendation, Recommendations, Verdict
 from wattsweep_analysis.studies.configuration import Configuration, parse_label, recognise
 from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
@@ -137,8 +137,9 @@ def _order(row: StudyRow) -> tuple[int, str, str, int]:
 
 
 def _summaries(rows: Sequence[StudyRow]) -> Iterator[StudySummary]:
+    """An inconclusive workload stays at its default, and counts as saving nothing."""
     groups = grouped(
-        (row for row in rows if row.recommendation.energy_saving is not None),
+        (row for row in rows if row.recommendation.verdict is not Verdict.NO_DATA),
         lambda r: (r.configuration.phase, r.recommendation.gpu_model, r.recommendation.source),
     )
     for (phase, gpu_model, source), own in groups.items():
