@@ -107,3 +107,8 @@ from wattsweep.api.apply import apply as apply
 from wattsweep.api.apply import revert as revert
 from wattsweep.api.daemon import DaemonEvent as DaemonEvent
 from wattsweep.api.daemon import serve_daemon as serve_daemon
+from wattsweep.api.savings import Savings as Savings
+from wattsweep.api.savings import savings as savings
+from wattsweep.api.slurm import SlurmJob as SlurmJob
+from wattsweep.api.slurm import epilog as epilog
+from wattsweep.api.slurm import prolog as prolog

@@ -13,6 +13,7 @@ class Happened(StrEnum):
     READY = "ready"
     CLAIMED = "claimed"
     CHANGING = "changing"  # told before the change, so that a kill hides none
+    APPLIED = "applied"  # a pod's profile
     RELEASED = "released"
     REFUSED = "refused"
     RESTORED = "restored"

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from wattsweep_agents.backends import hardware
 from wattsweep_agents.daemon.host_energy import HostEnergy
@@ -29,7 +29,12 @@ _SIGNAL_POLL_MS = 1000  # a signal that another thread caught is handled on waki
 _ACCEPT_PAUSE_S = 0.1
 
 
-def serve(source: str, node_name: str | None, log: OnEvent) -> None:
+def serve(
+    source: str,
+    node_name: str | None,
+    log: OnEvent,
+    following_pods: AbstractContextManager[None] | None = None,
+) -> None:
     """Runs until it is interrupted, and then puts every leased GPU back."""
     with _only_daemon():
         upkeep = Upkeep(log)
@@ -40,7 +45,7 @@ def serve(source: str, node_name: str | None, log: OnEvent) -> None:
         uuids = frozenset(gpu.uuid for gpu in boards)
         shared = Shared(uuids, ownership, Limits(), HostEnergy(), log)
         admitted = _who_is_admitted()
-        with _listening() as listener:
+        with following_pods or nullcontext(), _listening() as listener:
             server = _Server(shared, upkeep)
             by = "Slurm" if shared.ownership.source == "slurm" else "their processes"
             message = f"Listening at {daemon_socket()}. GPUs' owners are told by {by}. {admitted}"

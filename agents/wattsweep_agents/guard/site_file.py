@@ -18,6 +18,8 @@ EXAMPLES = {
     "baseline": "Write it like `[baseline.all]` and below it `core_lock_mhz = [210, 1200]`.",
     "access": 'Write it like `[access]` and below it `groups = ["gpu-users"]`.',
     "profiles": 'Write it like `[profiles.eco."H100"]` and below it `core_mhz = 1200`.',
+    "jobs": 'Write it like `[jobs.partitions]` and below it `gpu = "eco"`.',
+    "ledger": "Write it like `[ledger]` and below it `keep_days = 400`.",
 }
 
 

@@ -29,7 +29,7 @@ _SIGNS_OF_CHANGE = ("GresUsed", "CPUAlloc", "AllocMem", "LastBusyTime")
 _NODE_LINE = re.compile(r"^ +Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)$", re.MULTILINE)
 
 
-def _ask(*argv: str) -> str:
+def ask_slurm(*argv: str) -> str:
     # A user's own defaults would filter the answer, or change its form.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCONTROL_"))}
     env.pop("SLURM_BITSTR_LEN", None)
@@ -80,20 +80,45 @@ class Slurm:
 
     def allocations(self, layouts: Sequence[Layout], process_ids: Set[int]) -> Allocations:
         self._asked_s = time.monotonic()
-        self._config = self._config or _ask("scontrol", "show", "config")
+        self._config = self._config or ask_slurm("scontrol", "show", "config")
         self._node = self._node or self._find_node()
-        record = _ask("scontrol", "--details", "show", "node", self._node)
+        record = ask_slurm("scontrol", "--details", "show", "node", self._node)
         signs = ([_value(key, record) for key in _SIGNS_OF_CHANGE], process_ids)
         if _value("CPUAlloc", record) == "0" and not re.search(r"IDX:\d", record):
             self._jobs, self._gres = {}, {}
         elif signs != self._signs or time.monotonic() > self._listed_s + _LONGEST_REUSE_S:
             self._list_jobs()
         self._signs = signs
+        return self._place(self._devices(record, layouts))
 
+    def boards_of_job(
+        self, job: str, indices: Set[int], layouts: Sequence[Layout]
+    ) -> dict[str, bool]:
+        """For a prolog, which knows its job's indices: each board, and whether the job has it whole.
+
+        It mostly takes one question to the controller. Raises WattsweepError.
+        """
+        self._node = self._name or self._find_node()
+        record = ask_slurm("scontrol", "--details", "show", "node", self._node)
+        devices, used = self._devices(record, layouts), _value("GresUsed", record)
+        is_shared = False
+        if re.search(r"\b(shard|mps)(:[^:,]+)?:[1-9]", used):
+            own = self._gres_of(job) or ""
+            indices = {index for index, _ in held_gres(own) if index is not None}
+            is_shared = "shard:" in own or "mps:" in own
+        in_use = {index for index, _ in held_gres(used)}
+        found = [devices[index] if index < len(devices) else None for index in sorted(indices)]
+        if not (found and all(found) and (is_shared or indices <= in_use)):
+            raise WattsweepError(
+                f"The GPUs of Slurm's job {job} match none seen here.",
+                "Check that gres.conf names each GPU's file.",
+            )
+        return {each.board_uuid: not (is_shared or each.is_slice) for each in found if each}
+
+    def _devices(self, record: str, layouts: Sequence[Layout]) -> list[Device | None]:
         slurm_conf = Path(os.environ.get("SLURM_CONF") or _value("SLURM_CONF", self._config))
         folder = slurm_conf.parent if os.path.exists(slurm_conf) else _CONFIGLESS_FOLDER
-        devices = gres_devices(folder / "gres.conf", self._node, record, layouts)
-        return self._place(devices)
+        return gres_devices(folder / "gres.conf", self._node, record, layouts)
 
     def _place(self, devices: Sequence[Device | None]) -> Allocations:
         found = Allocations(jobs=dict(self._jobs), problem=self._hidden_jobs())
@@ -114,7 +139,7 @@ class Slurm:
 
     def _find_node(self) -> str:
         host = socket.gethostname().partition(".")[0]
-        aliases = _ask("scontrol", "show", "aliases", host).split()
+        aliases = ask_slurm("scontrol", "show", "aliases", host).split()
         return aliases[0] if len(aliases) == 1 else self._name or host
 
     def _hidden_jobs(self) -> str:
@@ -128,7 +153,7 @@ class Slurm:
         chosen = ("--all", f"--nodelist={self._node}", "--states=RUNNING,SUSPENDED")
         # Without accounting, an account is any text, even of several lines.
         mark = secrets.token_hex(8)
-        listing = _ask("squeue", "--noheader", *chosen, f"--format={mark}%A|%i|%S|%u|%a")
+        listing = ask_slurm("squeue", "--noheader", *chosen, f"--format={mark}%A|%i|%S|%u|%a")
         jobs, gres = {}, {}
         for row in listing.split(mark)[1:]:
             job, full_id, start, user, account = row.removesuffix("\n").split("|", 4)
@@ -139,7 +164,7 @@ class Slurm:
 
     def _gres_of(self, full_id: str) -> str | None:
         """By 12_3 or 12+1, since a plain id may bring the records of a whole array."""
-        lines = _NODE_LINE.findall(_ask("scontrol", "--details", "show", "job", full_id))
+        lines = _NODE_LINE.findall(ask_slurm("scontrol", "--details", "show", "job", full_id))
         try:
             own = [gres for nodes, gres in lines if self._node in expand_hostlist(nodes)]
         except InputError:

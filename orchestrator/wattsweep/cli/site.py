@@ -10,8 +10,8 @@ from typing import Any
 import typer
 
 import wattsweep
-from wattsweep.cli.flags import Commands, flag, plan_flag
-from wattsweep.cli.output import show
+from wattsweep.cli.flags import Commands, argument, flag, plan_flag
+from wattsweep.cli.output import print_json, show
 from wattsweep_core.plain import to_plain
 
 commands = Commands("For administrators")
@@ -33,7 +33,10 @@ _SELECTION = (
         "How to tell whose a GPU is: slurm, process, or auto for Slurm if it is on the PATH.",
         default="auto",
     ),
-    flag("--name NODE", "Slurm's name for this node, if that is not its host name."),
+    flag("--name NODE", "The scheduler's name for this node, if that is not its host name."),
+    flag("--pods", "Also give Kubernetes's pods their profiles, and record them in the ledger."),
+    flag("--kubelet-socket PATH", "With --pods, the kubelet's pod resources socket.", Path),
+    flag("--service-account DIR", "With --pods, the folder with the API's token and ca.crt.", Path),
 )
 def daemon(as_json: bool, **options: Any) -> None:
     """Let the users whom site.toml admits change their own GPUs without sudo.
@@ -93,4 +96,63 @@ def _show(result: "wattsweep.Applied", as_json: bool) -> None:
 
     show(result, show_applied, as_json)
     show_warnings(result)
+    raise typer.Exit(result.exit_code)
+
+
+@commands.add("prolog")
+def prolog(as_json: bool) -> None:
+    """Give a Slurm job its profile. Slurm runs this, through examples/slurm/profiles.sh.
+
+    The exit code is 3 if something went wrong; the job then runs at the default.
+    """
+    _show_job(wattsweep.prolog(), as_json)
+
+
+@commands.add("epilog")
+def epilog(as_json: bool) -> None:
+    """End a Slurm job's profile, and add the job to the ledger. Slurm runs this too."""
+    _show_job(wattsweep.epilog(), as_json)
+
+
+def _show_job(job: "wattsweep.SlurmJob", as_json: bool) -> None:
+    """As plain lines, for the system's log."""
+    if as_json:
+        print_json(job)
+    else:
+        for row in job.gpus:
+            profile = f"profile {row.profile}" if row.applied else "the default"
+            ending = "" if row.time_s is None else f", {row.outcome}"
+            print(f"Job {job.job_id} on {row.gpu_uuid}: {profile}{ending}.")
+        for problem in job.problems:
+            print(problem, file=sys.stderr)
+    raise typer.Exit(job.exit_code)
+
+
+@commands.add(
+    "savings",
+    argument(
+        "ledgers",
+        "[LEDGER]...",
+        "Ledger files, or folders of them, from any number of nodes. By default, this node's.",
+        list[Path],
+        None,
+    ),
+    flag("--since 30d", "Count only the jobs that ended within this time, or since this date."),
+    flag("--by WHAT", "profile, account, namespace, partition or user.", default="profile"),
+    flag("--price 0.15", "The price of a kWh, in any currency.", float),
+    flag("--co2 400", "The grams of CO2 that a kWh emits.", float),
+    flag("--pue 1.0", "The facility's energy divided by its computers' (PUE).", float),
+    flag("--host-watts-per-gpu WATTS", "Count this much power for the rest of the node."),
+    flag("--out FILE", "Also write the result as one HTML page.", Path),
+)
+def savings(as_json: bool, **options: Any) -> None:
+    """Say what the profiles have saved, from the ledgers of Slurm's jobs and of pods.
+
+    Jobs that drew a profile are compared with like jobs that drew the default, with 95% confidence
+    intervals. The exit code is 3 if there is too little data for any figure.
+    """
+    from wattsweep.cli.views.savings import show_savings
+
+    result = wattsweep.savings(**options)
+    show(result, show_savings, as_json)
     raise typer.Exit(result.exit_code)

@@ -1,0 +1,1 @@
+"""Gives Slurm jobs and pods their profiles, and records them. See docs/rollout.md."""

@@ -1,0 +1,1 @@
+"""What the profiles have saved, from the nodes' ledgers. See docs/ledger.md."""
