@@ -6,16 +6,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack, overload
+from typing import Literal, Unpack, overload
 
-from wattsweep.cluster.address import head_address
-from wattsweep.cluster.token import find_token
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule, MeasuredPoints
 from wattsweep.coordination.profiling import profile_workloads
 from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.engines.engine import Engine
-from wattsweep.engines.ray.engine import RayEngine
+from wattsweep.engines.joining import joined_cluster
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import (
     DemoOptions,
@@ -28,7 +26,8 @@ from wattsweep.plans.plan import (
 from wattsweep.plans.resolve import ResolvedPlan, resolve_plan, usual_axes
 from wattsweep.plans.stored import restore_plan, same_hardware
 from wattsweep.plans.workloads import planned_workloads
-from wattsweep.updates import Note, OnUpdate, ignore_update
+from wattsweep.serving.account import ServingDemo
+from wattsweep.updates import OnUpdate, ignore_update
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError
@@ -37,9 +36,6 @@ from wattsweep_core.specs import WorkloadSpec
 from wattsweep_core.store.reader import Run, open_run
 from wattsweep_core.store.writer import FolderLock
 from wattsweep_workloads.profiling import check_profiler
-
-if TYPE_CHECKING:
-    from wattsweep.serving.demo import ServingDemo
 
 _USUAL_CLOCKS = 12
 
@@ -223,16 +219,10 @@ def prepared_sweep(
     if workloads is None and plan.replay is None:
         workloads = planned_workloads(plan)  # before any wait for a cluster
     with ExitStack() as stack:
-        engine = nodes = None
-        if plan.address is not None:
-            head = head_address(plan.address, "--address")
-            engine = stack.enter_context(closing(RayEngine(find_token(plan.token_file)[0])))
-            if plan.min_nodes:
-                tell(
-                    Note(f"The run waits for the cluster at {head} (--min-nodes {plan.min_nodes}).")
-                )
-            changes_nothing = plan.observe or dry_run or plan.simulate or plan.replay
-            nodes = engine.survey(head, plan.min_nodes, recover=not changes_nothing)
+        cluster = None
+        if plan.uses_cluster:
+            changes_gpus = not (plan.observe or dry_run or plan.simulate or plan.replay)
+            cluster = stack.enter_context(joined_cluster(plan, tell, changes_gpus=changes_gpus))
         resolved = resolve_plan(
             plan,
             tell,
@@ -240,10 +230,10 @@ def prepared_sweep(
             default_axes=partial(usual_axes, count=_USUAL_CLOCKS),
             dry_run=dry_run,
             workloads=workloads,
-            nodes=nodes,
+            nodes=cluster and cluster.nodes,
             screen=screen,
         )
-        yield resolved, engine
+        yield resolved, cluster.engine_for(resolved) if cluster and not dry_run else None
 
 
 def run_sweep(
@@ -277,7 +267,7 @@ def demo(
     serving: Literal[True],
     on_update: OnUpdate | None = None,
     **options: Unpack[DemoOptions],
-) -> "ServingDemo": ...
+) -> ServingDemo: ...
 @with_keywords
 def demo(
     *,
@@ -285,7 +275,7 @@ def demo(
     serving: bool = False,
     on_update: OnUpdate | None = None,
     **options: Unpack[DemoOptions],
-) -> "Run | ServingDemo":
+) -> Run | ServingDemo:
     """Sweep a compute-bound and a memory-bound kernel over four simulated A100s.
 
     With `serving`, tune a simulated inference server instead, and then govern it. The run's folder
