@@ -11,7 +11,8 @@ from tests.support.llm_server import Server, Traffic, at_clock, listed, poisson
 from tests.support.queue_server import QueueServer
 from tests.support.virtual_serving import LADDER, VirtualServing
 from wattsweep import Verdict
-from wattsweep_analysis.serving.governor import Governor, State
+from wattsweep_analysis.serving.governor import Governor
+from wattsweep_analysis.serving.status import State
 from wattsweep_analysis.serving.watcher import Watcher
 from wattsweep_core.errors import InputError
 

@@ -5,8 +5,9 @@ from contextlib import nullcontext
 from tests.support.llm_server import CLOCKS_MHZ
 from wattsweep.coordination.recorder import open_recorder
 from wattsweep.plans.plan import make_plan
+from wattsweep.serving.account import Governed
 from wattsweep.serving.attach import Attached
-from wattsweep.serving.governing import Governed, keep_governing
+from wattsweep.serving.governing import keep_governing
 from wattsweep.serving.loop import GpuUse, follow_server
 from wattsweep.serving.server_plan import resolve_server
 from wattsweep_analysis.serving.choice import Choice

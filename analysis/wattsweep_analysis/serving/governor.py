@@ -7,15 +7,14 @@ chosen anew from a forecast of the last minutes, less what the last hour owes to
 import math
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 
 from wattsweep_analysis.serving.history import History, Observation
 from wattsweep_analysis.serving.ladder import Ladder
 from wattsweep_analysis.serving.model import Forecast, Prediction, ServerModel
 from wattsweep_analysis.serving.queue_watch import BreachWatch, QueueWatch
 from wattsweep_analysis.serving.saving import SavingMeter, Turn
-from wattsweep_analysis.serving.targets import cheapest_depth, limit_s, limits_s
+from wattsweep_analysis.serving.status import State, TargetStatus
+from wattsweep_analysis.serving.targets import cheapest_depth, is_surely_missed, limit_s, limits_s
 from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.setting import DEFAULT, Setting
 
@@ -39,30 +38,6 @@ _AIM_RISE, _AIM_LIMIT, _AIM_MISSES = 0.91, 0.9, 0.7
 _AIM_RISE_COARSE = 0.75  # where the page times no tokens, and so forecasts are rougher
 _SPARE_MISSES = 0.35
 _HARMLESS_RISE, _AFFORDABLE_RISE = 1.03, 1.15
-
-
-class State(StrEnum):
-    LEARNING = "learning"
-    SAVING = "saving"
-    BUSY = "busy"
-    SURGE = "surge"
-    IDLE = "idle"
-    HOLDOUT = "holdout"
-    TARGET_MISSED = "target_missed"
-    DEFAULT_MISSES = "default_misses"
-    STALE = "stale"
-    FAULT = "fault"
-
-
-@dataclass(frozen=True)
-class TargetStatus:
-    """Over the last hour of traffic."""
-
-    target: str
-    latency_s: float
-    limit_s: float
-    default_latency_s: float  # forecast for the same traffic
-    is_met: bool
 
 
 class Governor:
@@ -222,15 +197,16 @@ class Governor:
             )
             for target in self._targets
         ]
-        self._missed = None
-        for target, status in zip(self._targets, self.statuses, strict=True):
-            if (
-                not target.relative
-                and not status.is_met
-                and self._missed is not State.DEFAULT_MISSES
-            ):
-                by_default = status.default_latency_s > status.limit_s
-                self._missed = State.DEFAULT_MISSES if by_default else State.TARGET_MISSED
+        # Early in an hour, one burst may make a miss that the rest of it undoes.
+        missed = [
+            status
+            for target, status in zip(self._targets, self.statuses, strict=True)
+            if not (target.relative or status.is_met)
+            and (not self._deepest or is_surely_missed(target, whole))
+        ]
+        self._missed = State.TARGET_MISSED if missed else None
+        if any(status.default_latency_s > status.limit_s for status in missed):
+            self._missed = State.DEFAULT_MISSES
 
     def _aims_s(
         self, whole: Forecast, default: Prediction, recent: Forecast, model: ServerModel

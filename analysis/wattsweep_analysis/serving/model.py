@@ -140,7 +140,8 @@ class Forecast:
             self._replay = Replay(model.reads, model.requests, model.speeds, start, caution)
         self.histograms = {signal: own.total(start) for signal, own in model.latencies.items()}
         duration_s = float(model.edges_s[-1] - model.edges_s[start])
-        self.requests_per_s = float(model.reads.requests[start:].sum()) / duration_s
+        self.requests = float(model.reads.requests[start:].sum())
+        self.requests_per_s = self.requests / duration_s
         self.work_per_s = float(model.reads.work[start:].sum()) / duration_s
         seen = {target: self._seen_s(target) for target in wanted}
         self._wanted = [target for target in wanted if seen[target]]

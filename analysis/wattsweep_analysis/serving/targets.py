@@ -12,6 +12,7 @@ from wattsweep_core.traffic import Histogram, edge_under
 _GRID_STEP = 0.05
 _WORTH_A_STEP = 0.003  # of the power: a deeper setting that saves less than this is not taken
 _CLEAR_STEP = 0.015
+_REQUESTS_ALIKE = 10.0
 
 
 def limit_s(target: LatencyTarget, histogram: Histogram | None, default_s: float) -> float:
@@ -33,10 +34,12 @@ def limits_s(
     }
 
 
-def is_surely_missed(target: LatencyTarget, histogram: Histogram, samples_alike: float) -> bool:
-    """By three standard deviations, where `samples_alike` in a row count as one."""
-    if target.relative or not histogram.samples:
+def is_surely_missed(target: LatencyTarget, forecast: Forecast) -> bool:
+    """By three standard deviations, where some requests in a row count as one."""
+    histogram = forecast.histograms.get(target.signal)
+    if target.relative or not (histogram and histogram.samples and forecast.requests):
         return False
+    samples_alike = _REQUESTS_ALIKE * max(histogram.samples / forecast.requests, 1.0)
     count = histogram.samples / samples_alike
     if target.quantile is None:
         return bool(histogram.sum_s / histogram.samples > target.most * (1 + 3 / count**0.5))
@@ -55,7 +58,7 @@ def cheapest_depth(
     has yet to see the bottom of the power curve, a flat stretch does not end the walk."""
     depths, powers_w, excesses = [], [], []
     highest = ladder.depths[1]  # the default is no end of the curve, since it idles unlocked
-    locked = np.linspace(highest, deepest, int(deepest / _GRID_STEP) + 2) if deepest else []
+    locked = np.linspace(highest, deepest, int(deepest / _GRID_STEP) + 2 if deepest else 0)
     for depth in [0.0, *map(float, locked)]:
         predicted = predict(depth)
         depths.append(depth)

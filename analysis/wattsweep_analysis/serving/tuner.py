@@ -26,7 +26,6 @@ _STEP = 0.1
 _TRIED_RISE = 1.5  # times what a target allows: with the other turns, the run still keeps it
 _LONGEST_QUEUE = 4.0
 _AFTER_BREACH_S = 5.0
-_REQUESTS_ALIKE = 10.0
 _LONGEST_IDLE_S = 300.0
 
 
@@ -118,7 +117,5 @@ class Tuner:
 
     def _default_surely_misses(self, forecast: Forecast) -> bool:
         return self._now_s >= self._budget_s / 3 and any(
-            is_surely_missed(target, own, _REQUESTS_ALIKE * max(own.samples / self._requests, 1.0))
-            for target in self._targets
-            if (own := forecast.histograms.get(target.signal))
+            is_surely_missed(target, forecast) for target in self._targets
         )

@@ -11,8 +11,9 @@ from wattsweep.coordination.recorder import open_recorder
 from wattsweep.metrics.govern import GovernCollector
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import GovernOptions, PathLike, Plan, plan_for
+from wattsweep.serving.account import Governed
 from wattsweep.serving.attach import attach
-from wattsweep.serving.governing import Governed, keep_governing
+from wattsweep.serving.governing import keep_governing
 from wattsweep.serving.gpus import ServerGpus
 from wattsweep.serving.server_plan import resolve_server, with_binding_targets
 from wattsweep.updates import OnUpdate

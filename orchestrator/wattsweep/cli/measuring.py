@@ -11,6 +11,7 @@ import typer
 import wattsweep
 from wattsweep.cli.flags import Commands, argument, flag, job_of
 from wattsweep.cli.output import console, print_json, show, show_progress, warn
+from wattsweep.signals import interruptions
 from wattsweep_core.errors import ExitCode
 from wattsweep_core.point import Point, Status
 
@@ -127,6 +128,7 @@ def govern(as_json: bool, **options: Any) -> None:
 
     with show_progress(as_json, notes_only=True) as on_update:
         result = wattsweep.govern(on_update=on_update, **options)
+    interruptions.clear()  # being stopped is how it ends
     show(result, show_governed, as_json)
 
 

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wattsweep.serving.governing import Governed
+from wattsweep.serving.account import Governed
 from wattsweep_agents.exporter.page import label_text
-from wattsweep_analysis.serving.governor import State
+from wattsweep_analysis.serving.status import State
 
 _LABELS = ("node", "source", "server")
 _Kind = type[GaugeMetricFamily] | type[CounterMetricFamily]

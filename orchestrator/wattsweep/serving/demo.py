@@ -1,12 +1,13 @@
 """`demo --serving`: tunes a simulated server, and then governs it."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wattsweep.coordination.recorder import open_recorder
 from wattsweep.plans.plan import PathLike, make_plan
+from wattsweep.serving.account import Governed, ServingDemo
 from wattsweep.serving.attach import recognise
-from wattsweep.serving.governing import Governed, keep_governing
+from wattsweep.serving.governing import keep_governing
 from wattsweep.serving.server_plan import resolve_server
 from wattsweep.serving.simulated import CHIP, SimulatedServer
 from wattsweep.serving.tuning import try_settings
@@ -14,7 +15,7 @@ from wattsweep.updates import OnUpdate
 from wattsweep_analysis.serving.answer import recommend_for_server
 from wattsweep_core.gpu import Source
 from wattsweep_core.setting import DEFAULT
-from wattsweep_core.store.reader import Run, open_run
+from wattsweep_core.store.reader import open_run
 
 _URL = "simulated://server/metrics"
 _PLAN = {
@@ -27,12 +28,6 @@ _PLAN = {
     "budget": "10m",
 }
 _GOVERNED_S = 900.0
-
-
-@dataclass(frozen=True)
-class ServingDemo:
-    run: Run  # of the tuning
-    governed: Governed
 
 
 def demo_serving(out: PathLike, on_update: OnUpdate | None) -> ServingDemo:

@@ -67,7 +67,7 @@ def ladders(resolved: ResolvedPlan, tell: OnUpdate) -> list[Ladder]:
         Knob.MEM: max(under_lock(gpu.mem_clocks_mhz, gpu.site_mem_lock_mhz), default=0),
         Knob.POWER: gpu.found_power_limit_w or (gpu.power_limit_range_w or (0.0,))[-1],
     }
-    found = []
+    found: list[Ladder] = []
     for name, text in axes.items():
         knob = Knob[name.upper()]
         only: dict[str, Any] = {"core": None, "mem": None, "power": None, name: text}

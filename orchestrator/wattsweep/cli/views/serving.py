@@ -6,7 +6,7 @@ from rich.text import Text
 
 from wattsweep.cli.output import console, new_table
 from wattsweep.cli.views.recommendations import show_provenance
-from wattsweep.serving.governing import Governed
+from wattsweep.serving.account import Governed
 from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.latency import split_latency_column
 from wattsweep_core.point import Point
