@@ -173,6 +173,8 @@ def test_the_demo_tunes_and_governs_and_its_run_answers_other_goals(tmp_path):
     assert "should hold up to" in found.covers
     assert shown.governed.energy_saving_low > 0
     assert "SIMULATED" in (shown.run.path / "report.html").read_text()
+    (with_host,) = wattsweep.recommend(shown.run, host_watts=found.default_power_w).recommendations
+    assert with_host.node_energy_saving == pytest.approx(found.energy_saving / 2)
     (strict,) = wattsweep.recommend(shown.run, slo="ttft:mean=+3%").recommendations
     assert (strict.core_mhz or 1410) > found.core_mhz
     (shown.run.path / "traffic.parquet").write_bytes(b"PAR1")

@@ -61,7 +61,9 @@ def recommend_for_server(
         points = _at_like_load(points, choice)
     by_rows = recommend(points, goal, None, assumptions, raw=True)
     answers = [
-        _answer(choice, goal, subject) if choice else _without_figures(subject, lack or _NO_SIGNAL)
+        _answer(choice, goal, subject, run.points)
+        if choice
+        else _without_figures(subject, lack or _NO_SIGNAL)
         for subject in by_rows.recommendations
     ]
     return summarise(answers, by_rows.curves, goal, assumptions)
@@ -89,6 +91,7 @@ def _at_like_load(points: Sequence[Point], choice: Choice) -> list[Point]:
                     f"{name}_low": value / factor,
                     f"{name}_high": value * factor,
                 }
+            figures["host_energy_j"] = row.host_power_w and row.host_power_w / work_per_s
             figures["requests_per_s"] = choice.forecast.requests_per_s
             forecast.append(replace(row, latencies_s=dict(predicted.latencies_s), **figures))
     return forecast or list(points)
@@ -102,7 +105,9 @@ def _latency_goal(goal: Goal, signals: tuple[str, ...]) -> Goal:
     return replace(goal, objective=Objective.ENERGY, max_slowdown=None, other_limits=limits)
 
 
-def _answer(choice: Choice, goal: Goal, subject: Recommendation) -> Recommendation:
+def _answer(
+    choice: Choice, goal: Goal, subject: Recommendation, rows: Sequence[Point]
+) -> Recommendation:
     """Of `subject`, only the names of the server and its GPUs are kept."""
     finding = choice.finding((goal.max_power_w or math.inf) * subject.gpus_per_job)
     forecast, default = choice.forecast, choice.default
@@ -118,12 +123,26 @@ def _answer(choice: Choice, goal: Goal, subject: Recommendation) -> Recommendati
     )
     if finding.verdict not in (Verdict.CHANGE, Verdict.KEEP_DEFAULT):
         return answer
-    chosen, host_w = forecast.at(finding.depth), goal.host_watts or 0.0
-    margin = energy_margin(choice.model, finding.depth)
-    saving, low, high = (
-        1 - (chosen.power_w * math.exp(error) + host_w) / (default.power_w + host_w)
-        for error in (0.0, margin, -margin)
-    )
+    chosen, margin = forecast.at(finding.depth), energy_margin(choice.model, finding.depth)
+
+    def savings(host_w: float) -> list[float]:
+        """The server runs for as long at any setting, so the host only dilutes the saving."""
+        powers_w = (chosen.power_w * math.exp(error) for error in (0.0, margin, -margin))
+        return [1 - (power_w + host_w) / (default.power_w + host_w) for power_w in powers_w]
+
+    measured_w = sum(row.host_power_w or 0.0 for row in rows if row.trial_id == rows[0].trial_id)
+    saving, low, high = savings(goal.counted_host_w(measured_w))
+    if node_w := goal.counted_host_w(measured_w) or measured_w:
+        node, node_low, node_high = savings(node_w)
+        answer = replace(
+            answer,
+            node_energy_saving=node,
+            node_energy_saving_low=node_low,
+            node_energy_saving_high=node_high,
+            host_power_w=node_w,
+            default_host_power_w=node_w,
+            host_scope=rows[0].host_scope,
+        )
     if finding.holds_to_load:
         most = finding.holds_to_load * forecast.requests_per_s
         covers += f"; it should hold up to {most:.3g}, if the requests stay alike"

@@ -44,10 +44,8 @@ def tune_server(plan: Plan, recorder: Recorder) -> Plan | None:
         return replace(plan, work=series.counts["work"])
     if series.signals:
         plan = with_binding_targets(plan, list(series.signals), recorder)
-    if plan.objective not in (None, "energy") or plan.model or plan.goal.host_is_measured:
-        recorder.note(
-            "--objective, --model and --host-watts auto have no effect on a server's tuning."
-        )
+    if plan.objective not in (None, "energy") or plan.model:
+        recorder.note("--objective and --model have no effect on a server's tuning.")
     resolved = resolve_server(plan, server, recorder)
     with exporting(plan, recorder):
         try_settings(server, resolved, ServerGpus(resolved), recorder)

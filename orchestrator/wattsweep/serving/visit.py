@@ -11,7 +11,7 @@ from wattsweep.serving.attach import Attached
 from wattsweep.serving.loop import Controller, Gpus, Step, follow_server
 from wattsweep.serving.rows import Tally, latency_columns
 from wattsweep.updates import LiveReading, Progress, RunStarted, TrialStarted
-from wattsweep_agents.host.share import HostPower, with_host
+from wattsweep_agents.host.share import HostPower, HostShare, with_host
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.quantities import rough_duration
@@ -31,7 +31,6 @@ class Visit:
         self.resolved = resolved
         self.infos = [spec.info for spec in resolved.gpu_specs]
         self._tallies: dict[Setting, Tally] = {}
-        self.host: HostPower | None = None  # for the rows that are stored next
         self._trials = 0
         self._told_s = -math.inf
 
@@ -66,7 +65,7 @@ class Visit:
                 self._show(step, duration_s)
             yield step
 
-    def store_rows(self, phase: Phase | None) -> None:
+    def store_rows(self, phase: Phase | None, host: HostPower | None = None) -> None:
         """Of all the reads since the last call."""
         tallies, self._tallies = self._tallies, {}
         batches = []
@@ -79,9 +78,7 @@ class Visit:
                 phase=phase,
                 per=self.server.reader.series.per,
             )
-            points = [
-                with_host(p, self.host) for p in tally.points(blank, setting, self.plan.targets)
-            ]
+            points = [with_host(p, host) for p in tally.points(blank, setting, self.plan.targets)]
             batches.append(points_to_batch(points, self.recorder.latency_columns))
         self.recorder.add_trials(batches)
 
@@ -117,7 +114,10 @@ def visiting(
     """However the block ends, the GPUs are put back first, and then the rows are stored."""
     signals = list(server.reader.series.signals)
     recorder.latency_columns = latency_columns(signals, resolved.plan.targets)
-    visit, reached_the_end = None, False
+    visit, reached_the_end, began_s = None, False, server.clock.now_s()
+    # Turns are shorter than a host's meter may lag, so every row gets the mean of the whole visit.
+    real = [spec.info.uuid for spec in resolved.gpu_specs if spec.info.source.is_measured]
+    host = HostShare(real if phase is not Phase.HOLD else ())
     try:
         with gpus as held:
             recorder.begin(resolved)
@@ -128,8 +128,9 @@ def visiting(
     finally:
         try:
             if visit is not None:
-                visit.store_rows(phase)
+                visit.store_rows(phase, host.power([(began_s, server.clock.now_s())]))
         finally:
+            host.close()
             recorder.finish(reached_the_end=reached_the_end)
 
 
