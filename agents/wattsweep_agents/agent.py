@@ -5,10 +5,10 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wattsweep_agents.backends.backend import GpuSpec
+from wattsweep_agents.backends.backend import GpuSpec, JobHost
 from wattsweep_agents.backends.real import sharers_of_host
 from wattsweep_agents.host.share import HostShare
-from wattsweep_agents.local_gpu import GpuHandle, LocalGpu
+from wattsweep_agents.local_gpu import GpuHandle, HeldGpu, LocalGpu
 from wattsweep_agents.messages import (
     Acquire,
     Emit,
@@ -39,12 +39,17 @@ from wattsweep_core.specs import CommandSpec, WorkloadSpec
 from wattsweep_core.threads import in_daemon_thread
 
 
+def _open_here(gpu_spec: GpuSpec) -> tuple[JobHost, HeldGpu]:
+    gpu = gpu_spec.open()
+    return gpu, LocalGpu(gpu, gpu_spec.info, HostShare(sharers_of_host(gpu_spec)))
+
+
 class Agent:
-    def __init__(self, gpu_spec: GpuSpec) -> None:
+    def __init__(self, gpu_spec: GpuSpec, elsewhere: tuple[JobHost, HeldGpu] | None = None) -> None:
+        """`elsewhere` is for a GPU that has been opened on another node."""
         self.info = gpu_spec.info
         points_to_batch([])  # Arrow's first conversion imports a lot; not during a measurement
-        self._gpu = gpu_spec.open()
-        self.local_gpu = LocalGpu(self._gpu, self.info, HostShare(sharers_of_host(gpu_spec)))
+        self._gpu, self.local_gpu = elsewhere or _open_here(gpu_spec)
         self._workload: RunningWorkload | None = None
         self._adopted: set[int] = set()  # what worked for the last workload, such as an MPS server
         self._ended_early: WorkloadSpec | None = None  # a job that a failed trial has ended
@@ -94,7 +99,8 @@ class Agent:
         idle = tenants = frozenset[int]()
         if request.finds_tenants:
             self.local_gpu.find_occupants()
-            *_, idle, tenants = self.local_gpu.describe()
+            described = self.local_gpu.describe()
+            idle, tenants = described.idle, described.active
         if tenants and request.must_be_free:
             raise gpu_in_use(self.info, tenants)
         for spec in request.workloads:

@@ -4,8 +4,7 @@ import threading
 import time
 
 from wattsweep_core.errors import WorkloadFailedError, WorkloadSkippedError
-from wattsweep_core.jobs import Execution, PhaseMark, ProgressEvent
-from wattsweep_workloads.commands import Command
+from wattsweep_core.jobs import Execution, PhaseMark, ProgressEvent, UserCommand
 
 _LONGEST_LAUNCH_S = 1.0
 
@@ -16,7 +15,7 @@ class KeptJob:
     Its borrower can neither end it nor start it more than `executions` times.
     """
 
-    def __init__(self, command: Command, executions: int) -> None:
+    def __init__(self, command: UserCommand, executions: int) -> None:
         self.launched_s: float | None = None
         self.ended: Execution | None = None  # the last execution, whether it failed or not
         self.failure: WorkloadFailedError | None = None

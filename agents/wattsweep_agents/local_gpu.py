@@ -11,7 +11,7 @@ from wattsweep_agents.sampling.probe import SensorProfile, probe_sensors
 from wattsweep_agents.sampling.sampler import Sampler, SteppedClock, ThreadedClock
 from wattsweep_agents.sampling.trace import Trace
 from wattsweep_agents.tenants import Processes, active_processes
-from wattsweep_core.clock import VirtualClock
+from wattsweep_core.clock import Clock, VirtualClock
 from wattsweep_core.device import Guard
 from wattsweep_core.errors import GpuError, LeaseExpiredError
 from wattsweep_core.gpu import GpuInfo
@@ -31,10 +31,11 @@ class GpuDescription(NamedTuple):
     # The processes that were on it when the run began:
     idle: frozenset[int]
     active: frozenset[int]
+    is_remote: bool = False  # it is on another machine than its agent
 
 
 class GpuReport(NamedTuple):
-    """All that a leader needs of a GPU in one round. Times are on the clock of the GPU's node."""
+    """All that a leader needs of a GPU in one round."""
 
     trace: Trace  # since the last report
     clocks: ClockState
@@ -61,6 +62,29 @@ class GpuHandle(Protocol):
     def poll(self, list_processes: bool, await_sampler: bool) -> GpuReport: ...
 
     def host_power(self, spans_s: Spans) -> HostPower | None: ...
+
+
+class HeldGpu(GpuHandle, Protocol):
+    """A LocalGpu, as its own agent and the coordinator use it: here, or relayed from its node."""
+
+    on_trace: Callable[[Trace], None] | None
+
+    @property
+    def clock(self) -> Clock: ...
+
+    def acquire(self, owner: str, lease_s: float) -> None: ...
+
+    def renew(self) -> bool: ...
+
+    def release(self) -> None: ...
+
+    def clock_state(self) -> ClockState: ...
+
+    def take_trace(self) -> Trace: ...
+
+    def find_occupants(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class LocalGpu:

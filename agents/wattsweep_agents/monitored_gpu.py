@@ -1,7 +1,5 @@
 """One GPU during one trial: its samples, its setting, and what went wrong with either."""
 
-from collections import deque
-
 from wattsweep_agents.held_setting import HeldSetting
 from wattsweep_agents.local_gpu import GpuHandle, GpuReport
 from wattsweep_agents.messages import RunTrial, Samples, to_ipc
@@ -14,17 +12,15 @@ from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
 from wattsweep_core.setting import DEFAULT, Setting
 
-_OFFSETS_KEPT = 40
 _SHORTEST_GAP_S = 5.0  # between two samples
 
 
 class MonitoredGpu:
-    """`clock` and `node` are those of the group's leader, and all times here are on that clock."""
+    """`clock` is that of the group's leader."""
 
-    def __init__(self, handle: GpuHandle, trial: RunTrial, clock: Clock, node: str) -> None:
+    def __init__(self, handle: GpuHandle, trial: RunTrial, clock: Clock) -> None:
         self.handle, self._trial, self._clock = handle, trial, clock
-        self.info, self.profile, self.idle_residents, _ = handle.describe()
-        self._is_on_leaders_node = self.info.node == node
+        self.info, self.profile, self.idle_residents, _, self.is_remote = handle.describe()
         self._sampled_s = now_s = clock.now_s()
         self.clocks = ClockState(True, 0.0, DEFAULT)
         self.began_unsettled = False  # its clocks were waited for in vain
@@ -35,7 +31,6 @@ class MonitoredGpu:
         self.untold_gap_s = 0.0
         self.kept: list[Trace] = []
         self._outbox = SampleOutbox(now_s)
-        self.clock_leads_s: deque[float] = deque(maxlen=_OFFSETS_KEPT)
 
     @property
     def sensors_answer(self) -> bool:
@@ -48,10 +43,6 @@ class MonitoredGpu:
 
     def poll(self, *, list_processes: bool = False, await_sampler: bool = False) -> GpuReport:
         report = self.handle.poll(list_processes, await_sampler)
-        if not self._is_on_leaders_node:
-            # Each node counts from its own boot. The report that came quickest tells the lead best.
-            self.clock_leads_s.append(report.now_s - self._clock.now_s())
-            report = report.shifted(-max(self.clock_leads_s))
         self.clocks = report.clocks
         self.keep(report.trace)
         self.setting.check(report.lease_error, self._clock.now_s())

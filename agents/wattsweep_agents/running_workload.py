@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence, Set
 
-from wattsweep_agents.backends.backend import OpenGpu
+from wattsweep_agents.backends.backend import JobHost
 from wattsweep_agents.idle_gpus import IdleGpus
 from wattsweep_agents.kept_job import KeptJob
 from wattsweep_agents.local_gpu import GpuHandle
@@ -18,16 +18,15 @@ from wattsweep_agents.phase_follower import FollowedJob
 from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
 from wattsweep_core.clock import Clock
 from wattsweep_core.errors import WorkloadFailedError
-from wattsweep_core.jobs import CommandJob, LoopingJob
+from wattsweep_core.jobs import CommandJob, LoopingJob, UserCommand
 from wattsweep_core.specs import CommandSpec, ServerSpec, WorkloadSpec
 from wattsweep_core.work import Work
-from wattsweep_workloads.commands import Command
 
 
 class RunningWorkload:
     def __init__(
         self,
-        gpu: OpenGpu,
+        gpu: JobHost,
         spec: WorkloadSpec,
         handles: Sequence[GpuHandle],
         ours: Set[int],
@@ -44,10 +43,8 @@ class RunningWorkload:
         positions_by_node: dict[str, list[int]] = {}
         for position, own in enumerate(described):
             positions_by_node.setdefault(own.info.node, []).append(position)
-        # The job is started on the leader's node, and can have children only there.
-        here = positions_by_node[described[0].info.node]
         self._kept = kept
-        self._job = kept or gpu.open_job(spec, [described[place].info.uuid for place in here])
+        self._job = kept or gpu.open_job(spec, [own.info.uuid for own in described])
         self.idle_gpus = IdleGpus([own.idle for own in described])
         self._notes: list[str] = []
         self._watches = []
@@ -55,7 +52,7 @@ class RunningWorkload:
             if isinstance(spec, ServerSpec):
                 watch = TenantWatch.of_server([before[position] for position in positions])
             else:
-                children = self._job.process_ids if positions is here else None
+                children = None if described[0].is_remote else self._job.process_ids
                 watch = TenantWatch([occupants[position] for position in positions], children)
             self._watches.append((positions, watch))
         self._command = self._job if isinstance(self._job, CommandJob) else None
@@ -121,11 +118,11 @@ class RunningWorkload:
 
     def observe(self, listings: Sequence[Processes], now_s: float) -> None:
         self.idle_gpus.observe(listings, now_s)
-        if isinstance(self._job, Command | KeptJob):
+        if isinstance(self._job, KeptJob | UserCommand):
             self._job.note_gpu_use(is_idle=not any(own.is_loaded or own.busy for own in listings))
 
     def take_notes(self) -> list[str]:
-        if isinstance(self._job, Command):  # those of a kept job are taken by its owner
+        if self._kept is None and isinstance(self._job, UserCommand):  # or its owner takes them
             self._notes += self._job.take_notes()
         notes, self._notes = self._notes, []
         return notes
@@ -202,7 +199,8 @@ class RunningWorkload:
         self, command: CommandJob, monitor: MeterInput, trial: RunTrial
     ) -> TrialMeasurement:
         self._running, self._timeline = False, self._timeline or JobTimeline(command)
-        setting = next(iter(trial.settings.values()))
+        settings = set(trial.settings.values())
+        setting = settings.pop() if len(settings) == 1 else None
         meter = StepMeter(monitor, command, self._timeline, trial.config, setting, trial.watch)
         outcome = meter.measure()
         self._running = outcome.stop_reason is not StopReason.JOB_ENDED

@@ -2,11 +2,13 @@
 
 import random
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from wattsweep_agents.host.share import Spans, with_host
-from wattsweep_agents.local_gpu import GpuHandle, LocalGpu
+from wattsweep_agents.local_gpu import GpuHandle, HeldGpu
 from wattsweep_agents.messages import Emit, Noted, Printed, RunTrial
 from wattsweep_agents.meter.measurement import Pause
 from wattsweep_agents.meter.points import (
@@ -25,12 +27,15 @@ from wattsweep_core.flags import Flag
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.quantities import rough_duration
 from wattsweep_core.setting import DEFAULT, Setting
+from wattsweep_core.threads import side_by_side
 
 _ROUND_S = 0.25
 _NAP_S = 0.05
 _KEPT_WHOLE_S = 900.0
 # In a longer window, a second or two at the wrong clock is lost in the interval.
 _LONGEST_REPEATED_S = 200.0
+
+_Result = TypeVar("_Result")
 
 
 class CancelledError(WattsweepError):
@@ -44,7 +49,7 @@ class TrialMonitor:
 
     def __init__(
         self,
-        leader: LocalGpu,
+        leader: HeldGpu,
         peers: Sequence[GpuHandle],
         workload: RunningWorkload,
         emit: Emit,
@@ -52,8 +57,7 @@ class TrialMonitor:
         trial: RunTrial,
     ) -> None:
         self._leader, self._clock = leader, leader.clock
-        node = leader.describe().info.node
-        self._gpus = [MonitoredGpu(handle, trial, self._clock, node) for handle in (leader, *peers)]
+        self._gpus = [MonitoredGpu(handle, trial, self._clock) for handle in (leader, *peers)]
         self.failure: WorkloadFailedError | None = None  # of a command that was still measured
         self.profiles = [gpu.profile for gpu in self._gpus]
         self._workload, self._emit, self._cancel, self._trial = workload, emit, cancel, trial
@@ -68,14 +72,18 @@ class TrialMonitor:
             self._require_no_tenant()
         for gpu in self._gpus:
             gpu.wanted = settings[gpu.info.uuid]
-            gpu.begin(self._setting_of(gpu))
+        self._for_each(lambda gpu: gpu.begin(self._setting_of(gpu)))
 
     def switch(self, setting: Setting) -> None:
-        """Change the job's GPUs within the trial, and keep its samples. It does not wait."""
-        self._has_switched = True
+        """Change the job's GPUs within the trial, and keep its samples. It does not wait.
+
+        The lowest of the trial's own settings stands for all of them, each on its GPU.
+        """
+        self._has_switched, own = True, self._trial.settings
+        is_own = setting == min(own.values(), key=lambda one: one.height)
         for gpu in self._gpus:
-            gpu.wanted = setting
-            gpu.setting.switch(self._setting_of(gpu))
+            gpu.wanted = own[gpu.info.uuid] if is_own else setting
+        self._for_each(lambda gpu: gpu.setting.switch(self._setting_of(gpu)))
 
     def forget(self, before_s: float) -> None:
         """Drop what is older from `traces`. It is stored all the same."""
@@ -112,11 +120,7 @@ class TrialMonitor:
     def with_host(self, point: Point, spans_s: Spans) -> Point:
         """With its GPU's share of its node's host, over these spans of the leader's clock."""
         gpu = next(gpu for gpu in self._gpus if gpu.info.uuid == point.gpu_uuid)
-        if not gpu.clock_leads_s:  # it is on the leader's node
-            return with_host(point, self._leader.host_power(spans_s))
-        lead_s = max(gpu.clock_leads_s)
-        shifted_s = [(start_s + lead_s, end_s + lead_s) for start_s, end_s in spans_s]
-        return with_host(point, gpu.handle.host_power(shifted_s))
+        return with_host(point, (gpu.handle if gpu.is_remote else self._leader).host_power(spans_s))
 
     def now_s(self) -> float:
         return self._clock.now_s()
@@ -171,6 +175,12 @@ class TrialMonitor:
             self._bound_memory()
         if last or self.now_s() - self._sent_s >= self._trial.send_every_s:
             self._send_samples(last)
+
+    def _for_each(self, call: Callable[[MonitoredGpu], _Result]) -> list[_Result]:
+        """GPUs on other nodes are asked side by side, so that they change together."""
+        if self._gpus[0].is_remote:
+            return side_by_side([partial(call, gpu) for gpu in self._gpus])
+        return [call(gpu) for gpu in self._gpus]
 
     def _measure_once(
         self, trial: RunTrial, defaults: DefaultClocks, rng: random.Random
@@ -245,7 +255,7 @@ class TrialMonitor:
 
     def _require_no_tenant(self) -> None:
         for _ in range(2):  # a process that is new takes a second look
-            listings = [gpu.poll(list_processes=True).processes for gpu in self._gpus]
+            listings = self._for_each(lambda gpu: gpu.poll(list_processes=True).processes)
             found = self._workload.tenants(listings, self._clock)
             for gpu, tenants in zip(self._gpus, found, strict=True):
                 if tenants:

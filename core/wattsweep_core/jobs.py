@@ -67,3 +67,15 @@ class CommandJob(ReportingJob, Protocol):
 
     def take_output(self) -> str:
         """What it has printed since the last call, if its output is captured."""
+
+
+@runtime_checkable
+class UserCommand(CommandJob, Protocol):
+    """The user's own command, on one node or on several."""
+
+    def take_notes(self) -> list[str]:
+        """What the user should know of this job. Each is given once."""
+
+    def note_gpu_use(self, *, is_idle: bool) -> None: ...
+
+    def send_signal(self, number: int, *, to_group: bool) -> None: ...

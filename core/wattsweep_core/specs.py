@@ -40,6 +40,7 @@ class CommandSpec:
     runs_once: bool = False  # it does the user's real work, so it is never launched again
     grace_s: float = 2.0  # from SIGTERM to SIGKILL, when it has to be ended
     leave_running: bool = False  # it lives on if wattsweep is killed
+    nodes: int = 1  # how many of the job's nodes are measured
 
 
 @dataclass(frozen=True)

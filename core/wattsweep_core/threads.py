@@ -1,8 +1,8 @@
 """Calls that may never return, such as those to a driver after a fault."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -20,3 +20,10 @@ def in_daemon_thread(call: Callable[[], _Result]) -> "Future[_Result]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def side_by_side(calls: Sequence[Callable[[], _Result]]) -> list[_Result]:
+    """Their results, once all have ended. If any failed, the first of those errors is raised."""
+    futures = [in_daemon_thread(call) for call in calls]
+    wait(futures)
+    return [future.result() for future in futures]

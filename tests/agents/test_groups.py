@@ -1,4 +1,4 @@
-"""One job on several GPUs: a setting for each, peers on other nodes, and what leading costs."""
+"""One job on several GPUs: a setting for each, and what leading costs."""
 
 import os
 import time
@@ -24,30 +24,23 @@ pytestmark = pytest.mark.slow
 
 
 class Peer:
-    """Another agent's GPU as its leader sees it, from a node whose clock is `lead_s` ahead."""
+    """Another agent's GPU as its leader sees it."""
 
-    def __init__(self, agent, lead_s=0.0):
+    def __init__(self, agent):
         self.calls = Counter()
-        self._gpu, self._lead_s = agent.local_gpu, lead_s
+        self._gpu = agent.local_gpu
 
     def describe(self):
         self.calls["describe"] += 1
-        found = self._gpu.describe()
-        return found._replace(info=replace(found.info, node="far")) if self._lead_s else found
+        return self._gpu.describe()
 
     def begin_trial(self, *arguments):
         self.calls["begin_trial"] += 1
         return self._gpu.begin_trial(*arguments)
 
-    def host_power(self, spans_s):
-        return self._gpu.host_power([(a - self._lead_s, b - self._lead_s) for a, b in spans_s])
-
     def poll(self, list_processes, await_sampler):
         self.calls["poll"] += 1
-        report = self._gpu.poll(list_processes, await_sampler)
-        report.trace.ticks[:, 0] += self._lead_s
-        report.trace.samples[:, 0] += self._lead_s
-        return report._replace(now_s=report.now_s + self._lead_s)
+        return self._gpu.poll(list_processes, await_sampler)
 
 
 @pytest.fixture
@@ -71,14 +64,13 @@ def measure(gpus, leader, peers, settings, seconds):
     return points_from_arrow(finished.batch())
 
 
-def test_each_gpu_has_its_own_setting_and_nodes_need_not_agree_on_the_time(node):
+def test_each_gpu_has_its_own_setting(node):
     gpus, (leader, *others) = node
-    peers = [Peer(agent, lead_s) for agent, lead_s in zip(others, (0, 86_400, -0.4), strict=True)]
+    peers = [Peer(agent) for agent in others]
     settings = [Setting(900), Setting(1500), Setting(1200), DEFAULT]
     points = measure(gpus, leader, peers, settings, seconds=1)
     assert [point.setting for point in points] == settings
     assert [point.achieved_core_mhz for point in points] == [900, 1500, 1200, 1980]
-    assert [point.node == "far" for point in points] == [False, False, True, True]
     for point, job in zip(points, gpus.jobs(), strict=True):
         start_up_j = 70 * (point.time_s - (job.end_s - job.start_s))
         assert point.energy_j == pytest.approx(job.energy_j + start_up_j, rel=0.03)

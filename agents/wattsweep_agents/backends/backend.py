@@ -10,21 +10,25 @@ from wattsweep_core.jobs import ReportingJob
 from wattsweep_core.specs import WorkloadSpec
 
 
-class OpenGpu(Protocol):
-    """One GPU, opened in the process of its agent."""
-
-    @property
-    def reader(self) -> GpuReader: ...
+class JobHost(Protocol):
+    """Where an agent starts its workloads."""
 
     @property
     def clock(self) -> Clock: ...
-
-    def open_guard(self, owner: str, lease_s: float) -> Guard: ...
 
     def open_job(self, spec: WorkloadSpec, gpu_uuids: Sequence[str]) -> ReportingJob: ...
 
     def check_can_run(self, spec: WorkloadSpec) -> None:
         """Raise now what would otherwise stop every point of this kind of workload."""
+
+
+class OpenGpu(JobHost, Protocol):
+    """One GPU, opened in the process of its agent."""
+
+    @property
+    def reader(self) -> GpuReader: ...
+
+    def open_guard(self, owner: str, lease_s: float) -> Guard: ...
 
 
 class GpuSpec(Protocol):

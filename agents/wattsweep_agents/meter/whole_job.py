@@ -10,7 +10,7 @@ from functools import partial
 
 from wattsweep_agents.host.share import with_host
 from wattsweep_agents.kept_job import KeptJob
-from wattsweep_agents.local_gpu import LocalGpu
+from wattsweep_agents.local_gpu import HeldGpu
 from wattsweep_agents.meter.executions import OUTLINE_EVERY_S, ExecutionMeter
 from wattsweep_agents.meter.points import measured_point
 from wattsweep_agents.meter.presets import MeterConfig
@@ -29,7 +29,7 @@ class WholeJobMeter:
     It is its own MeterInput.
     """
 
-    def __init__(self, job: KeptJob, gpus: Sequence[LocalGpu]) -> None:
+    def __init__(self, job: KeptJob, gpus: Sequence[HeldGpu]) -> None:
         self.profiles = [gpu.describe().profile for gpu in gpus]
         self._job, self._gpus, self._clock = job, gpus, RealClock()
         self._lock = threading.Lock()

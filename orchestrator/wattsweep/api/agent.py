@@ -1,7 +1,9 @@
 """Offer this node's GPUs to a cluster."""
 
 import os
+import signal
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -11,7 +13,7 @@ from typing import NoReturn
 
 from wattsweep.cluster.address import claim_address, head_address, reach_head
 from wattsweep.cluster.node import SETTINGS_VARIABLE, NodeSettings, node_resource
-from wattsweep.cluster.token import find_token
+from wattsweep.cluster.token import find_token, token_from_input
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.engine import require_ray
 from wattsweep.engines.ray.internals import RayNodeConfig
@@ -20,6 +22,7 @@ from wattsweep_agents.backends.visibility import callers_allocation
 from wattsweep_agents.guard import recover_all
 from wattsweep_core.address import Address
 from wattsweep_core.errors import InputError, WattsweepError
+from wattsweep_core.threads import in_daemon_thread
 
 _FIRST_CONTACT_S = 600.0
 _REJOIN_PAUSE_S = 2.0
@@ -57,6 +60,7 @@ def serve_agent(
         join: the address of the head of the cluster to join.
         name: this node's name in results. By default, the host name.
         token_file: the file with the cluster's secret token. A head creates it if it is missing.
+            With "-" it is read from standard input, and the agent ends when that is closed.
         run_as: the unprivileged user who runs users' commands and workload files.
         workdir: the folder in which commands run unless the sweep names one; that user's home.
         no_gpus: offer no GPUs, as for a head on a login node. `offer_gpus=False` is the same.
@@ -77,7 +81,11 @@ def serve_agent(
     folder = None if workdir is None else os.path.abspath(workdir)
     settings = NodeSettings(name or socket.gethostname(), run_as, folder, callers_allocation())
     settings.job_site()  # a wrong user or folder is refused now, not at the first sweep
-    token, origin = find_token(token_file, create=head is not None)
+    if str(token_file) == "-":
+        token, origin = token_from_input()
+        in_daemon_thread(_end_with_input)
+    else:
+        token, origin = find_token(token_file, create=head is not None)
     ready = NodeReady(settings.name, str(address), head is not None, origin)
     resource = node_resource(settings.name) if offer_gpus else None
     with ExitStack() as stack:
@@ -111,6 +119,13 @@ def serve_agent(
                         ) from None
                     on_update(Note(f"{error.cause} Starting it again."))
             time.sleep(_REJOIN_PAUSE_S)
+
+
+def _end_with_input() -> None:
+    """Whoever started a root agent through sudo cannot send it a signal."""
+    while os.read(0, 4096):
+        pass
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _leave_gpus_as_found(tell: Callable[[Note], None]) -> None:

@@ -10,6 +10,7 @@ from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule
 from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.coordination.schedule import Schedule, TrialRequest
+from wattsweep.engines.joining import Cluster, cluster_of_job
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import GOAL_FIELDS, MeasureOptions, PathLike, RunOptions, plan_for
@@ -56,10 +57,18 @@ def measure(
         measure_server(plan, recorder)
         stored = open_run(recorder.folder) if recorder.folder else None
         return Measured(tuple(recorder.points), None, stored)
-    resolved = resolve_plan(plan, recorder, group_size=None if plan.command else 1)
-    resolved = _with_output(resolved, output)
-    schedule = GridSchedule(resolved, rounds=1 if plan.command else plan.repeat)
-    return _run_once(resolved, schedule, recorder)
+    workloads = planned_workloads(plan) if plan.command else None  # before any wait for a cluster
+    with cluster_of_job(plan, recorder) as (plan, cluster):
+        resolved = resolve_plan(
+            plan,
+            recorder,
+            group_size=None if plan.command else 1,
+            workloads=workloads,
+            nodes=cluster and cluster.nodes,
+        )
+        resolved = _with_output(resolved, output)
+        schedule = GridSchedule(resolved, rounds=1 if plan.command else plan.repeat)
+        return _run_once(resolved, schedule, recorder, cluster)
 
 
 @with_keywords
@@ -102,16 +111,19 @@ def run(
         )
     if phases is not None:
         job = replace(job, counts_steps=True, step_pattern=plan.step_pattern)
-    resolved = resolve_plan(plan, recorder, group_size=None, workloads=[job])
-    (grid,) = resolved.pools[0].grids.values()
-    if len(grid.settings) > 1:
-        raise InputError("A job runs under one setting.", "Give one value for each knob.")
-    if answer is not None and not plan.force:
-        for gpu_spec in resolved.gpu_specs:
-            check_origin(answer, gpu_spec.info.model)
-    schedule = _JobSchedule(resolved, with_default=False)
-    schedule.watch = None if phases is None else Watch(math.inf, phases=phases)
-    return _run_once(resolved, schedule, recorder)
+    with cluster_of_job(plan, recorder) as (plan, cluster):
+        resolved = resolve_plan(
+            plan, recorder, group_size=None, workloads=[job], nodes=cluster and cluster.nodes
+        )
+        (grid,) = resolved.pools[0].grids.values()
+        if len(grid.settings) > 1:
+            raise InputError("A job runs under one setting.", "Give one value for each knob.")
+        if answer is not None and not plan.force:
+            for gpu_spec in resolved.gpu_specs:
+                check_origin(answer, gpu_spec.info.model)
+        schedule = _JobSchedule(resolved, with_default=False)
+        schedule.watch = phases and Watch(math.inf, phases=phases)
+        return _run_once(resolved, schedule, recorder, cluster)
 
 
 class _JobSchedule(GridSchedule):
@@ -141,10 +153,13 @@ def _with_output(resolved: ResolvedPlan, output: Output | str) -> ResolvedPlan:
     return replace(resolved, workloads=specs)
 
 
-def _run_once(resolved: ResolvedPlan, schedule: Schedule, recorder: Recorder) -> Measured:
+def _run_once(
+    resolved: ResolvedPlan, schedule: Schedule, recorder: Recorder, cluster: Cluster | None
+) -> Measured:
+    engine = cluster.engine_for(resolved) if cluster else "inline"
     config = replace(resolved.plan.meter_config, repeats=resolved.plan.repeat)
     with coordinating(
-        resolved, schedule, recorder, engine="inline", config=config, once_only=True
+        resolved, schedule, recorder, engine=engine, config=config, once_only=True
     ) as coordinator:
         coordinator.run()
     run = open_run(recorder.folder) if recorder.folder else None

@@ -13,6 +13,7 @@ from wattsweep.coordination.coordinator import Coordinator
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.recorder import Recorder, open_recorder
 from wattsweep.coordination.tune_schedule import TuneSchedule
+from wattsweep.engines.joining import Cluster, cluster_of_job
 from wattsweep.plans.grid import Grid
 from wattsweep.plans.options import with_keywords
 from wattsweep.plans.plan import PathLike, Plan, TuneOptions, plan_for
@@ -23,6 +24,7 @@ from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import Note, OnUpdate, Update
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.search import Tuning
+from wattsweep_analysis.search.balance import Balance
 from wattsweep_core.errors import GpuError, InputError, StoreError
 from wattsweep_core.point import Point
 from wattsweep_core.setting import DEFAULT, Knob
@@ -48,6 +50,7 @@ class Tuned:
     whole_job: tuple[
         Point, ...
     ] = ()  # with `keep_running`: what it used on each GPU, tuning and all
+    balance: Balance | None = None  # with `balance`: what that adds to the answer
 
 
 @with_keywords
@@ -118,6 +121,7 @@ def _tune(
 
     make_tuning(Grid(DEFAULT, ()))  # checks max_points before any GPU is touched
     job = _job(plan, output)
+    schedules: list[TuneSchedule] = []  # one for each attempt to start
 
     def coordinate(resolved: ResolvedPlan) -> AbstractContextManager[Coordinator]:
         if keep_running and len(resolved.groups) > 1:
@@ -125,11 +129,14 @@ def _tune(
         if earlier is not None:
             same_hardware(earlier.manifest.gpus, resolved.gpu_specs)
         schedule = TuneSchedule(resolved, make_tuning, recorder, earlier.points if earlier else ())
-        return coordinating(resolved, schedule, recorder, engine="inline", once_only=keep_running)
+        schedules.append(schedule)
+        engine = cluster.engine_for(resolved) if cluster else "inline"
+        return coordinating(resolved, schedule, recorder, engine=engine, once_only=keep_running)
 
     with ExitStack() as stack:
+        plan, cluster = stack.enter_context(cluster_of_job(plan, recorder))
         _, coordinator = _start_tuning(
-            plan, job, recorder, lambda one: stack.enter_context(coordinate(one))
+            plan, job, cluster, recorder, lambda one: stack.enter_context(coordinate(one))
         )
         if isinstance(job, ServerSpec):
             recorder.note(_SERVER_NOTE)
@@ -137,7 +144,8 @@ def _tune(
             recorder.note(_COMMAND_NOTE)
         coordinator.run()
     run = _stored_run(recorder)
-    return Tuned(recommend(run), run, coordinator.child_exit_code, tuple(coordinator.whole_job))
+    whole_job, balance = tuple(coordinator.whole_job), getattr(schedules[-1], "balance", None)
+    return Tuned(recommend(run), run, coordinator.child_exit_code, whole_job, balance)
 
 
 def _stored_run(recorder: Recorder) -> Run:
@@ -170,6 +178,7 @@ def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
 def _start_tuning(
     plan: Plan,
     job: WorkloadSpec | None,
+    cluster: Cluster | None,
     tell: OnUpdate,
     start: Callable[[ResolvedPlan], Coordinator],
 ) -> tuple[ResolvedPlan, Coordinator]:
@@ -189,6 +198,7 @@ def _start_tuning(
                 group_size=None if job else 1,
                 default_axes=partial(search_axes, refused=refused),
                 workloads=[job] if job else None,
+                nodes=cluster and cluster.nodes,
             )
             resolved = with_top_memory_left(resolved) if chooses_axes else resolved
             grids = [grid for pool in resolved.pools for grid in pool.grids.values()]

@@ -77,6 +77,7 @@ class NodeReport:
     notes: tuple[str, ...]
     version: str = VERSION
     site_config: SiteSurvey = _NO_SITE_CONFIG
+    address: str = ""  # at which the other nodes reach it
 
 
 def survey_this_node(recover: bool) -> NodeReport:

@@ -40,6 +40,12 @@ def find_token(
         ) from None
 
 
+def token_from_input() -> tuple[str, str]:
+    """The first line of standard input, which is left open."""
+    with open(0, "rb", buffering=0, closefd=False) as stream:
+        return _checked(stream.readline().decode(errors="replace"), "standard input")
+
+
 def _checked(text: str, origin: str) -> tuple[str, str]:
     token = text.strip()
     if len(token) < _SHORTEST or not (token.isascii() and token.isprintable()):

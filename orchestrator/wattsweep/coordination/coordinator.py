@@ -46,6 +46,7 @@ class GroupState:
     trials_begun: int = 0
     faults_in_a_row: int = 0
     retired: bool = False
+    is_lost: bool = False  # its agents were, and new ones are awaited
     # The agents whose answers it waits for, and the first error among them.
     awaited: set[str] = field(default_factory=set)
     error: WattsweepError | None = None
@@ -100,6 +101,9 @@ class Coordinator:
         self._began_s = time.monotonic()
 
     def run(self) -> None:
+        for uuid, error in self._session.left_out.items():
+            if not (state := self._by_gpu[uuid]).retired:
+                self._retire(state, error)
         self._offer_work()
         self._report()
         self._handle_events()
@@ -134,6 +138,8 @@ class Coordinator:
             self._store([(state, rows) for state, rows in outcomes if rows is not None])
             for state in states:
                 self._advance(state)
+            if self._sharing and not (self._under_way or self._sharing.trials_left):
+                self._give_up_lost_groups()
             while self._sharing and self._sharing.has_moved_work():
                 self._offer_work()
             self._report()
@@ -157,6 +163,14 @@ class Coordinator:
             if not self._session.busy:
                 break
         return finished
+
+    def _give_up_lost_groups(self) -> None:
+        """The work is done, so a node that is gone is not waited for."""
+        for state in self._states.values():
+            if state.is_lost and state.awaited and not state.retired:
+                state.retired = True
+                self._schedule.retire(state.group, state.request, "Its agent was lost.")
+                self._session.give_up(state.group.uuids)
 
     def _offer_work(self) -> None:
         idle, self._idle = self._idle, {}
@@ -214,7 +228,7 @@ class Coordinator:
         state.error = state.error or event.error
         if state.awaited:
             return None
-        error, state.error = state.error, None
+        error, state.error, state.is_lost = state.error, None, False
         trial, state.trial = state.trial, None
         self._under_way -= trial is not None and trial.phase is not Phase.HOLD
         if state.retired:
@@ -252,6 +266,7 @@ class Coordinator:
             self._retire(state, error)
         elif is_loss:
             self._recorder(Note(f"{error.cause} The point in flight is discarded."))
+            state.is_lost = isinstance(error, AgentLostError)
             self._ask_each(state, self._session.revival)
 
     def _on_fault_beside_job(
@@ -307,8 +322,7 @@ class Coordinator:
         if isinstance(error, RestoreError):
             self._session.unrestored.append(error)
         self.child_exit_code = getattr(error, "child_exit_code", None) or self.child_exit_code
-        indices = ", ".join(str(gpu.index) for gpu in state.group.gpus)
-        self._recorder(Note(f"GPU {indices} on {state.group.gpus[0].node} is set aside. {error}"))
+        self._recorder(Note(f"{state.group.label} is set aside. {error}"))
         self._schedule.retire(state.group, state.request, str(error))
         state.request = None
         self._ask_each(state, Release())

@@ -52,9 +52,11 @@ def coordinating(
 
                     recorder.watchers.append(stack.enter_context(run_exporter(address)))
                 if once_only and isinstance(spec := resolved.workloads[0], CommandSpec):
-                    resolved, engine = _without_ray(resolved, recorder), InlineEngine(patient=True)
+                    resolved = _without_ray(resolved, recorder)
+                    if not isinstance(engine, InlineEngine):
+                        engine = InlineEngine(patient=True)
                     keeper = stack.enter_context(
-                        closing(JobKeeper(resolved, spec, config, recorder))
+                        closing(JobKeeper(resolved, spec, config, recorder, engine))
                     )
                     kept_ctrl_c = signals.enter_context(forwarding_signals(keeper))
                 session = stack.enter_context(Session(resolved, engine, recorder))
@@ -99,7 +101,7 @@ def _begin(resolved: ResolvedPlan, session: Session, recorder: Recorder) -> None
         recorder.note(text)
     recorder.begin(resolved)
     gpus = [gpu_spec.info for gpu_spec in resolved.gpu_specs]
-    exports_gpus = resolved.plan.address is None or not gpus[0].source.is_measured
+    exports_gpus = not resolved.plan.uses_cluster or not gpus[0].source.is_measured
     output = getattr(resolved.workloads[0], "output", Output.CAPTURE)
     recorder(RunStarted(gpus, exports_gpus, job_shares_streams=output is not Output.CAPTURE))
 

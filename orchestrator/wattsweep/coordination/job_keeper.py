@@ -9,12 +9,13 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from wattsweep.coordination.recorder import Recorder
+from wattsweep.engines.inline import InlineEngine
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.signals import ENDING
 from wattsweep.updates import GpuReleased, JobEnded, Printed
 from wattsweep_agents.kept_job import KeptJob
-from wattsweep_agents.local_gpu import LocalGpu
+from wattsweep_agents.local_gpu import HeldGpu
 from wattsweep_agents.messages import RunTrial
 from wattsweep_agents.meter.points import flagged, without_clock_flags
 from wattsweep_agents.meter.presets import MeterConfig
@@ -34,7 +35,6 @@ from wattsweep_core.schema import points_to_batch
 from wattsweep_core.setting import DEFAULT
 from wattsweep_core.specs import CommandSpec
 from wattsweep_core.threads import in_daemon_thread
-from wattsweep_workloads.commands import Command
 
 _POLL_S = 0.1
 _RESTORE_EVERY_S = 10.0
@@ -53,13 +53,18 @@ class JobKeeper:
     """There is a job for each group, which usually means one."""
 
     def __init__(
-        self, resolved: ResolvedPlan, spec: CommandSpec, config: MeterConfig, recorder: Recorder
+        self,
+        resolved: ResolvedPlan,
+        spec: CommandSpec,
+        config: MeterConfig,
+        recorder: Recorder,
+        engine: InlineEngine,
     ) -> None:
         self._resolved, self._spec, self._config, self._recorder = resolved, spec, config, recorder
-        self._commands = {group: Command(spec, group.uuids) for group in resolved.groups}
+        self._commands = {g: engine.open_command(spec, g.uuids) for g in resolved.groups}
         self.jobs = {g: KeptJob(c, config.repeats or 1) for g, c in self._commands.items()}
         self.ends: list[JobEnded] = []
-        self._gpus: Mapping[str, LocalGpu] = {}
+        self._gpus: Mapping[str, HeldGpu] = {}
         self._released: set[str] = set()
         self._meters: dict[GpuGroup, WholeJobMeter] = {}
         self._is_seeing_out = False
@@ -72,7 +77,7 @@ class JobKeeper:
         codes = [_exit_code(job) for job in self.jobs.values() if job.ended]
         return next(filter(None, codes), 0) if codes else None
 
-    def watch(self, gpus: Mapping[str, LocalGpu]) -> None:
+    def watch(self, gpus: Mapping[str, HeldGpu]) -> None:
         self._gpus = gpus
         for group, job in self.jobs.items():
             self._meters[group] = WholeJobMeter(job, [gpus[uuid] for uuid in group.uuids])

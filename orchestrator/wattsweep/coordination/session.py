@@ -5,7 +5,7 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
@@ -15,7 +15,7 @@ from wattsweep.engines.engine import Engine, open_engine
 from wattsweep.plans.resolve import Pool, ResolvedPlan
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_agents.messages import Acquire, Finished, Inspect, Noted, Printed, Release, Request
-from wattsweep_core.errors import RestoreError, WattsweepError
+from wattsweep_core.errors import GpuError, RestoreError, WattsweepError
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import ServerSpec
 
@@ -46,6 +46,9 @@ class Session:
         self.revival: Request = self._acquire if self.changes_gpus else Inspect((), False)
         self.busy: set[str] = set()  # agents with a request under way
         self.unrestored: list[RestoreError] = []
+        # On a cluster, the GPUs that failed a check, while other groups can do the work.
+        self.left_out: dict[str, WattsweepError] = {}
+        self._given_up: set[str] = set()
         self.notes: dict[str, None] = {}  # from the agents, each once
         self._started = False
         self._ended = threading.Event()
@@ -96,25 +99,37 @@ class Session:
             preflights |= {uuid: preflight for group in pool.groups for uuid in group.uuids}
         self._require(preflights)
 
+    def give_up(self, gpu_uuids: Collection[str]) -> None:
+        """These agents are lost, and their leases have ended. Nothing waits for them any more."""
+        self._given_up.update(gpu_uuids)
+        self.busy.difference_update(gpu_uuids)
+
     def _require(self, requests: Mapping[str, Request]) -> None:
-        self._ask(requests)
-        for error in self._drain(math.inf):
-            raise error
+        groups = self._resolved.groups
+        usable = {u for g in groups if self.left_out.keys().isdisjoint(g.uuids) for u in g.uuids}
+        self._ask({uuid: request for uuid, request in requests.items() if uuid in usable})
+        for uuid, error in self._drain(math.inf):
+            is_one_gpus = isinstance(error, GpuError) and not isinstance(error, RestoreError)
+            if not (is_one_gpus and self._resolved.plan.uses_cluster):
+                raise error
+            self.left_out[uuid] = error
+        if all(self.left_out.keys() & set(group.uuids) for group in groups):
+            raise next(iter(self.left_out.values()))
 
     def _ask(self, requests: Mapping[str, Request]) -> None:
         for uuid, request in requests.items():
             self.busy.add(uuid)
             self.engine.submit((uuid,), request)
 
-    def _drain(self, timeout_s: float) -> list[WattsweepError]:
-        """Wait for every request under way, and return their errors."""
+    def _drain(self, timeout_s: float) -> list[tuple[str, WattsweepError]]:
+        """Wait for every request under way, and return their errors, each with its agent."""
         errors = []
         deadline_s = time.monotonic() + timeout_s
         while self.busy and time.monotonic() < deadline_s:
             if isinstance(event := self.engine.next_event(_POLL_S), Finished):
                 self.busy.discard(event.gpu_uuid)
                 if event.error:
-                    errors.append(event.error)
+                    errors.append((event.gpu_uuid, event.error))
                 if event.note:
                     self.notes[event.note] = None
             elif isinstance(event, Noted | Printed):
@@ -147,9 +162,10 @@ class Session:
     def _release(self) -> list[WattsweepError]:
         self.engine.cancel()
         errors = self._drain(_RELEASE_TIMEOUT_S / 8)
-        self._ask({gpu_spec.info.uuid: Release() for gpu_spec in self._resolved.gpu_specs})
+        uuids = (gpu_spec.info.uuid for gpu_spec in self._resolved.gpu_specs)
+        self._ask({uuid: Release() for uuid in uuids if uuid not in self._given_up})
         grace_s = max(getattr(spec, "grace_s", None) or 0.0 for spec in self._resolved.workloads)
-        return errors + self._drain(_RELEASE_TIMEOUT_S + grace_s)
+        return [error for _, error in errors + self._drain(_RELEASE_TIMEOUT_S + grace_s)]
 
 
 def _one_for_each_set_of_knobs(pool: Pool) -> tuple[Setting, ...]:

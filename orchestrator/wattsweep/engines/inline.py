@@ -9,10 +9,13 @@ from functools import partial
 from wattsweep.engines.engine import BACKLOG, agent_lost
 from wattsweep_agents.agent import Agent
 from wattsweep_agents.backends.backend import GpuSpec
-from wattsweep_agents.local_gpu import LocalGpu
+from wattsweep_agents.local_gpu import HeldGpu
 from wattsweep_agents.messages import Event, Finished, Request
 from wattsweep_core.errors import RestoreError
+from wattsweep_core.jobs import UserCommand
+from wattsweep_core.specs import CommandSpec
 from wattsweep_core.threads import in_daemon_thread
+from wattsweep_workloads.commands import Command
 
 _START_TIMEOUT_S = 60.0
 _HUNG = "is stuck in a call to the driver"
@@ -34,8 +37,12 @@ class InlineEngine:
         self._refusals: deque[Finished] = deque()
 
     @property
-    def local_gpus(self) -> dict[str, LocalGpu]:
+    def local_gpus(self) -> dict[str, HeldGpu]:
         return {uuid: agent.local_gpu for uuid, agent in self._agents.items()}
+
+    def open_command(self, spec: CommandSpec, gpu_uuids: Sequence[str]) -> UserCommand:
+        """A job that does the user's real work, for its keeper."""
+        return Command(spec, gpu_uuids)
 
     def start(self, gpu_specs: Sequence[GpuSpec]) -> None:
         # Side by side, as each agent spends half a second watching its sensors.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 from wattsweep.cluster.node import NodeReport
@@ -35,6 +35,13 @@ class GpuGroup:
     @property
     def uuids(self) -> tuple[str, ...]:
         return tuple(gpu.uuid for gpu in self.gpus)
+
+    @property
+    def label(self) -> str:
+        nodes = list(dict.fromkeys(gpu.node for gpu in self.gpus))
+        if len(nodes) > 1:
+            return f"The group of {', '.join(nodes)}"
+        return f"GPU {', '.join(str(gpu.index) for gpu in self.gpus)} on {nodes[0]}"
 
 
 def find_gpus(
@@ -123,6 +130,30 @@ def form_groups(gpus: Sequence[GpuInfo], size: int | None, tell: OnUpdate) -> li
         )
     if spare := len(gpus) - size * len(groups):
         tell(Note(f"{spare} of the GPUs do not fill a group of {size}, and are left alone."))
+    return [GpuGroup(number, group) for number, group in enumerate(groups)]
+
+
+def groups_of_nodes(gpus: Sequence[GpuInfo], size: int, tell: OnUpdate) -> list[GpuGroup]:
+    """Groups of `size` whole nodes that have the same GPUs."""
+    by_node: dict[str, list[GpuInfo]] = defaultdict(list)
+    for gpu in gpus:
+        by_node[gpu.node].append(gpu)
+    alike: dict[tuple[str, ...], list[list[GpuInfo]]] = defaultdict(list)
+    for own in by_node.values():
+        alike[tuple(sorted(gpu.model for gpu in own))].append(own)
+    groups = [
+        tuple(chain.from_iterable(peers[start : start + size]))
+        for peers in alike.values()
+        for start in range(0, len(peers) - size + 1, size)
+    ]
+    if not groups:
+        raise InputError(
+            f"--nodes-per-job {size} needs that many nodes with the same GPUs, and at most "
+            f"{max(map(len, alike.values()))} are selected.",
+            "Lower it, or select more nodes.",
+        )
+    if spare := len(by_node) - size * len(groups):
+        tell(Note(f"{spare} of the nodes do not fill a group of {size}, and are left alone."))
     return [GpuGroup(number, group) for number, group in enumerate(groups)]
 
 

@@ -150,6 +150,12 @@ class Plan:
         parse.path, "MODEL", "Start from the prediction of this file from `model fit`."
     )
 
+    balance: bool = SEARCH.switch(
+        "Afterwards, lower the GPUs of your job that wait for its others, if that is confirmed to "
+        "save more.",
+        needs=("command",),
+    )
+
     step_pattern: str | None = JOBS.option(
         parse.text,
         "REGEX",
@@ -249,6 +255,24 @@ class Plan:
     address: str | None = CLUSTER.option(
         parse.text, "HOST", "Use the GPUs of the cluster whose head is at HOST or HOST:PORT."
     )
+    slurm: bool = CLUSTER.switch(
+        "Use every node of the Slurm job that this runs in. Agents are started there, and ended."
+    )
+    launch: str | None = CLUSTER.option(
+        parse.one_of("once", "each"),
+        "HOW",
+        "How a job on several nodes is started. once, the default, runs a launcher such as srun "
+        "here. each runs the command on every node, with NODE_RANK, NNODES, MASTER_ADDR and "
+        "MASTER_PORT.",
+        help_for={
+            "sweep": "How --nodes-per-job starts your command. each, the default, runs it on every "
+            "node of a job, with NODE_RANK, NNODES, MASTER_ADDR and MASTER_PORT. once runs a "
+            "launcher here, with the job's nodes in WATTSWEEP_NODES."
+        },
+    )
+    nodes_per_job: int | None = CLUSTER.option(
+        parse.whole_number(1), "N", "How many whole nodes each copy of your command uses at once."
+    )
     nodes: str | None = CLUSTER.option(
         parse.text, "A,B*", "Use only the nodes with these names. * matches any text."
     )
@@ -311,6 +335,17 @@ class Plan:
     @property
     def has_axes(self) -> bool:
         return any(self.axis(knob) is not None for knob in Knob)
+
+    @property
+    def uses_cluster(self) -> bool:
+        return self.address is not None or self.slurm
+
+    @property
+    def launches_here(self) -> bool:
+        """Whether this process starts the command, rather than the agents of a cluster."""
+        if self.launch is None:
+            return not self.uses_cluster
+        return self.launch == "once" or self.slurm
 
     @property
     def meter_config(self) -> MeterConfig:
@@ -399,12 +434,18 @@ class _SettingOptions(GoalOptions, total=False):
 
 class _ClusterOptions(TypedDict, total=False):
     address: str | None
+    slurm: bool | None
     min_nodes: int | None
     token_file: PathLike | None
 
 
-class SweepOptions(_WorkloadOptions, _SettingOptions, _ClusterOptions, total=False):
+class _NodeOptions(_ClusterOptions, total=False):
     nodes: str | Sequence[str] | None
+    launch: str | None
+
+
+class SweepOptions(_WorkloadOptions, _SettingOptions, _NodeOptions, total=False):
+    nodes_per_job: int | None
     each_gpu: bool | None
     observe: bool | None
     profile: bool | None
@@ -440,7 +481,7 @@ class GovernOptions(_ServerOptions, total=False):
     lease: str | float | None
 
 
-class MeasureOptions(_WorkloadOptions, _ServerOptions, total=False):
+class MeasureOptions(_WorkloadOptions, _ServerOptions, _NodeOptions, total=False):
     repeat: int | None
     attach: bool | None
     duration: float | str | None
@@ -448,11 +489,12 @@ class MeasureOptions(_WorkloadOptions, _ServerOptions, total=False):
 
 
 class TuneOptions(
-    _WorkloadOptions, _SettingOptions, _ServerOptions, LatencyGoalOptions, total=False
+    _WorkloadOptions, _SettingOptions, _ServerOptions, _NodeOptions, LatencyGoalOptions, total=False
 ):
     max_points: int | None
     budget: float | str | None
     model: PathLike | None
+    balance: bool | None
     step_pattern: str | None
     keep_running: bool | None
     leave_running: bool | None
@@ -460,7 +502,7 @@ class TuneOptions(
     headroom: float | str | None
 
 
-class RunOptions(_JobOptions, _SettingOptions, total=False):
+class RunOptions(_JobOptions, _SettingOptions, _NodeOptions, total=False):
     from_run: PathLike | None
     workload: str | None
     leave_running: bool | None
@@ -529,6 +571,8 @@ def plan_for(
     """
     base, taken = base or Plan(), options_of(command)
     asked, decided = _parsed(given, taken, places or {}), _parsed(fixed or {}, OPTIONS, {})
+    if asked.get("slurm") or "address" in asked:  # in place of the way that a resumed run took
+        base = replace(base, address=None, slurm=False)
     plan = replace(base, **asked | decided)
     _refuse_contradictions(plan)
     for key, value in asked.items():
@@ -547,7 +591,7 @@ def plan_for(
         note(f"{text}, so it is ignored.")
         warnings.warn(f"{text}, so it is ignored.", UnusedOptionWarning, stacklevel=3)
         plan = replace(plan, **{key: decided.get(key, getattr(base, key))})
-    return plan
+    return _with_launch(command, plan)
 
 
 def make_plan(values: Mapping[str, Any]) -> Plan:
@@ -571,6 +615,22 @@ def _parsed(
             raise InputError(f"{key} is given under two names.", "Keep one of the two.")
         parsed[key] = OPTIONS[key].parse(value, f"{place}: {key}" if place else flags_of(key)[-1])
     return parsed
+
+
+def _with_launch(command: str, plan: Plan) -> Plan:
+    """Afterwards a plan has a `launch` exactly if its jobs span nodes."""
+    is_one_job = command in ("measure", "tune", "run")
+    spans_nodes = plan.uses_cluster if is_one_job else plan.nodes_per_job is not None
+    if command == "sweep" and plan.launch and not spans_nodes:
+        raise InputError("--launch is for a command on several nodes.", "Add --nodes-per-job N.")
+    if not spans_nodes:
+        return plan
+    if not plan.command or plan.gpus_per_job:
+        raise InputError(
+            "A job on several nodes is your own command, on all their selected GPUs.",
+            "Give it after --, without --gpus-per-job. `sweep` spreads other work over a cluster.",
+        )
+    return replace(plan, launch=plan.launch or ("once" if is_one_job else "each"))
 
 
 def _refuse_contradictions(plan: Plan) -> None:
@@ -597,11 +657,18 @@ def _refuse_contradictions(plan: Plan) -> None:
             "A workload from the catalogue runs on one GPU.",
             "Drop --gpus-per-job, or give a command after --.",
         )
-    if plan.address is not None and (plan.engine == "inline" or plan.profile):
+    if plan.address is not None and plan.slurm:
+        raise InputError("Both --address and --slurm were given.", "Use one of them.")
+    if plan.uses_cluster and (plan.engine == "inline" or plan.profile):
         raise InputError(
             "--engine inline and --profile work on this node only.", "Drop them, or drop --address."
         )
-    if plan.address is None and (plan.nodes or plan.min_nodes):
+    if not plan.uses_cluster and (plan.nodes or plan.min_nodes):
         raise InputError(
             "--nodes and --min-nodes are for a cluster.", "Name its head with --address."
+        )
+    if not plan.uses_cluster and (plan.launch or plan.nodes_per_job):
+        raise InputError(
+            "--launch and --nodes-per-job are for a cluster.",
+            "Name its head with --address, or inside a Slurm job give --slurm.",
         )

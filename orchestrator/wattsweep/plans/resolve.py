@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wattsweep.cluster.node import NodeReport
-from wattsweep.plans.fleet import GpuGroup, find_gpus, form_groups
+from wattsweep.plans.fleet import GpuGroup, find_gpus, form_groups, groups_of_nodes
 from wattsweep.plans.grid import Grid, check_size, gpu_grid, table_grid
 from wattsweep.plans.plan import Plan
 from wattsweep.plans.site_locks import under_lock, with_lowest_locks
@@ -68,9 +68,11 @@ def resolve_plan(
     if workloads is None and plan.replay is None:
         workloads = planned_workloads(plan)
     gpu_specs = screen(find_gpus(plan, seed, tell, nodes, recover=not (plan.observe or dry_run)))
-    groups = form_groups(
-        [gpu_spec.info for gpu_spec in gpu_specs], plan.gpus_per_job or group_size, tell
-    )
+    gpus = [gpu_spec.info for gpu_spec in gpu_specs]
+    if plan.nodes_per_job is not None:
+        groups = groups_of_nodes(gpus, plan.nodes_per_job, tell)
+    else:
+        groups = form_groups(gpus, plan.gpus_per_job or group_size, tell)
     if isinstance(gpu_specs[0], ReplayedGpu):
         recordings = gpu_specs[0].recordings
         workloads = replayed_workloads(plan, recordings)

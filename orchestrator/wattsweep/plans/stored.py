@@ -36,7 +36,7 @@ def store_plan(resolved: ResolvedPlan) -> dict[str, Any]:
     stored = asdict(plan)
     stored["seed"] = resolved.seed
     stored["env"] = [entry.partition("=")[0] for entry in plan.env]
-    if plan.command and plan.address is None:
+    if plan.command and plan.launches_here:
         stored["workdir"] = os.path.abspath(plan.workdir or ".")
     for key in ("replay", "token_file", "model", "from_run"):
         stored[key] = stored[key] and os.path.abspath(stored[key])

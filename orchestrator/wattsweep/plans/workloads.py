@@ -46,7 +46,7 @@ def _command(plan: Plan) -> CommandSpec:
         grace_s=_TIME_TO_CHECKPOINT_S if plan.grace is None else plan.grace,
         leave_running=plan.leave_running,
     )
-    if plan.address is not None:
+    if not plan.launches_here:
         return spec
     cwd = os.path.abspath(plan.workdir or ".")
     spec = replace(spec, cwd=cwd, env=inherited | env, account=invoking_account())

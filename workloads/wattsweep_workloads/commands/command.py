@@ -42,9 +42,12 @@ class Command:
     after `close` too.
     """
 
-    def __init__(self, spec: CommandSpec, gpu_uuids: Sequence[str]) -> None:
+    def __init__(self, spec: CommandSpec, gpu_uuids: Sequence[str] | None) -> None:
+        """Without `gpu_uuids` it is a launcher, which gives each node's tasks their GPUs."""
         self._spec = spec
-        self._env = {**spec.env, "CUDA_VISIBLE_DEVICES": ",".join(gpu_uuids)}
+        self._env = dict(spec.env)
+        if gpu_uuids is not None:
+            self._env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu_uuids)
         pattern = spec.step_pattern
         self._pattern = None if pattern is None else compile_step_pattern(pattern)
         if self._pattern or spec.output is Output.CAPTURE:
@@ -58,7 +61,7 @@ class Command:
         self._bars: BarSteps | None = None
         self._notes: deque[str] = deque(maxlen=_MOST_NOTES)
         self._told: deque[str] = deque(maxlen=_MOST_NOTES)
-        self._other_nodes = OtherNodes(spec.argv, spec.env)
+        self._other_nodes = OtherNodes(spec.argv, spec.env, spec.nodes)
         self._is_running = False
         self._outcome: Execution | WorkloadFailedError | None = None
         self._supervisor = Supervisor(grace_s=spec.grace_s, leave_running=spec.leave_running)
@@ -118,6 +121,20 @@ class Command:
 
     def take_marks(self) -> list[PhaseMark]:
         return self._progress.take_marks()
+
+    @property
+    def step_file_path(self) -> str | None:
+        return self._step_file.path if self._step_file else None
+
+    def add_steps(self, count: float, time_s: float) -> None:
+        """As if they had come through the step file. Safe from any thread, as `add_mark` is."""
+        if (bars := self._bars) and bars.yields_to_step_call():
+            self._progress.add(count, time_s)
+
+    def add_mark(self, mark: PhaseMark) -> None:
+        if bars := self._bars:
+            bars.leave_phases_to_the_job()
+            self._progress.mark(mark.name, mark.time_s)
 
     def take_output(self) -> str:
         return self._captured.take()

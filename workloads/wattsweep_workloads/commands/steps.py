@@ -83,9 +83,15 @@ class OtherSource(Protocol):
 
 
 class StepFile:
-    def __init__(self, progress: ProgressLog, other: OtherSource | None = None) -> None:
-        folder = _IN_MEMORY_FOLDER if os.access(_IN_MEMORY_FOLDER, os.W_OK) else None
-        self.fd, self.path = tempfile.mkstemp(prefix="wattsweep-steps-", dir=folder)
+    def __init__(
+        self, progress: ProgressLog, other: OtherSource | None = None, path: str | None = None
+    ) -> None:
+        """A `path` is that of the same job's file on another node. It must not exist here."""
+        if path is None:
+            folder = _IN_MEMORY_FOLDER if os.access(_IN_MEMORY_FOLDER, os.W_OK) else None
+            self.fd, self.path = tempfile.mkstemp(prefix="wattsweep-steps-", dir=folder)
+        else:
+            self.fd, self.path = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), path
         self._progress = progress
         self._other = other
         self._created_s = time.monotonic()

@@ -28,6 +28,15 @@ _PEER_TIMEOUT_S = 60.0
 _MOST_EVENTS_PER_ITEM = 8
 
 
+def become_agent() -> None:
+    """For a Ray worker that is about to hold GPUs."""
+    # The guard acts the moment we are gone; Ray would linger without its raylet, or on SIGTERM.
+    die_with_parent()
+    # Python's own `signal` refuses outside the main thread.
+    ctypes.CDLL(None).signal(signal.SIGTERM, None)
+    restore_callers_environment()
+
+
 class AgentActor:
     """Errors of ours are returned rather than raised, so that Ray does not wrap them."""
 
@@ -35,11 +44,7 @@ class AgentActor:
         from wattsweep_agents.agent import Agent
 
         gpu_spec = pickle.loads(pickled_gpu_spec)
-        # The guard acts the moment we are gone; Ray would linger without its raylet, or on SIGTERM.
-        die_with_parent()
-        # Python's own `signal` refuses outside the main thread.
-        ctypes.CDLL(None).signal(signal.SIGTERM, None)
-        restore_callers_environment()
+        become_agent()
         try:
             self._agent = Agent(gpu_spec)
         except WattsweepError as error:

@@ -66,13 +66,16 @@ class RayChild:
             raise message
         return message
 
+    def kill(self) -> None:
+        self._process.kill()  # Ray's own processes end with their parent
+
     def close(self) -> None:
         with self._sending:
             self._connection.close()
         try:
             self._process.wait(_SHUTDOWN_S)
         except subprocess.TimeoutExpired:
-            self._process.kill()  # Ray's own processes end with their parent
+            self.kill()
             self._process.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
         self._log.close()

@@ -11,12 +11,14 @@ from wattsweep.cluster.node import NodeReport, node_resource
 from wattsweep.cluster.token import new_token
 from wattsweep.engines.ray.child import RayChild, RayStoppedError
 from wattsweep.engines.ray.internals import RayNodeConfig
+from wattsweep.engines.ray.node_channel import NodeChannel
 from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Acquire, Event, Finished, Inspect, Request
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 
 _WAIT_FOR_NODES_S = 600.0
+_CHECK_EVERY_S = 0.5
 
 
 def require_ray() -> None:
@@ -35,6 +37,13 @@ class RayEngine:
         self._relay = RayChild("wattsweep.engines.ray.relay", token or new_token(), {})
         self._events: deque[Event] = deque()
         self._head: Address | None = None
+        self._node_channel: NodeChannel | None = None
+
+    @property
+    def node_channel(self) -> NodeChannel:
+        """For a job on several nodes. Once it is in use, the engine can only be closed."""
+        self._node_channel = self._node_channel or NodeChannel(self._relay)
+        return self._node_channel
 
     def survey(
         self, head: Address, min_nodes: int | None, *, recover: bool
@@ -45,6 +54,21 @@ class RayEngine:
         self._head = node.head
         self._relay.send(("join", node, min_nodes or 1, wait_s, recover))
         return list(self._receive())
+
+    def host(
+        self, head: Address, nodes: int, check: Callable[[], None], *, recover: bool
+    ) -> list[NodeReport | str]:
+        """Be the head of a new cluster, and `survey` it. `check` raises if waiting is in vain."""
+        self._head = head
+        node = RayNodeConfig(head, head.host, is_head=True)
+        self._relay.send(("join", node, nodes, _WAIT_FOR_NODES_S, recover))
+        while (answers := self._receive(_CHECK_EVERY_S)) is None:
+            try:
+                check()
+            except BaseException:
+                self._relay.kill()  # it would go on waiting
+                raise
+        return list(answers)
 
     def call_on_nodes(self, calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
         """By node name, after `survey`: each call's result, or else a WattsweepError."""
@@ -80,6 +104,8 @@ class RayEngine:
         self._relay.send(("cancel",))
 
     def close(self) -> None:
+        if self._node_channel:
+            self._node_channel.close()
         self._relay.close()
 
     def _receive(self, timeout_s: float | None = None) -> Any:

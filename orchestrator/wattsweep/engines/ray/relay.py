@@ -20,6 +20,7 @@ from wattsweep.engines.engine import agent_lost
 from wattsweep.engines.ray.actor import AgentActor
 from wattsweep.engines.ray.child import Parent, serve_parent
 from wattsweep.engines.ray.internals import RayNode, RayNodeConfig, with_back_pressure
+from wattsweep.engines.ray.node_actor import NodeActor
 from wattsweep.engines.ray.node_calls import call_on_nodes
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
@@ -33,9 +34,11 @@ _HEAD_PATIENCE_S = 45.0
 _UNREAD_ITEMS = 4
 # One request, the lease, a cancellation and the leader's calls can all be under way at once.
 _CONCURRENT_CALLS = 8
+_CONCURRENT_CALLS_TO_A_NODE = 64  # a few for each of its GPUs
 _LOCAL = Address("127.0.0.1", 0)
 
 _ACTOR_CLASS = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_CALLS)(AgentActor)
+_NODE_CLASS = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_CALLS_TO_A_NODE)(NodeActor)
 
 # A pickled list of events, or the UUID of a GPU whose request failed and the reason.
 Answer = bytes | tuple[str, WattsweepError]
@@ -136,6 +139,7 @@ class Relay:
     def __init__(self, parent: Parent, at_end: ExitStack) -> None:
         self._parent, self._at_end = parent, at_end
         self._agents: dict[str, RemoteAgent] = {}
+        self._nodes: dict[str, Any] = {}  # their servers, by resource
         self._loop = asyncio.new_event_loop()
         self._sender = ThreadPoolExecutor(1)
         self._tasks: set[Future[Any]] = set()  # the loop itself keeps only weak references
@@ -154,6 +158,19 @@ class Relay:
 
     def call(self, calls: dict[str, bytes]) -> None:
         self._parent.send(call_on_nodes(calls))
+
+    def call_node(self, number: int, resource: str, call: bytes) -> None:
+        """The answer has the same number, and None if the node's server is lost."""
+        if resource not in self._nodes:
+            self._nodes[resource] = _NODE_CLASS.options(resources={resource: 1}).remote()
+
+        async def ask() -> None:
+            answer = None
+            with suppress(ray.exceptions.RayError):
+                answer = await self._nodes[resource].call.remote(call)
+            await self._send((number, answer))
+
+        self._spawn(ask())
 
     def start(self, agents: Sequence[tuple[GpuInfo, bytes, str | None]]) -> None:
         """In the cluster that was joined, or else in an embedded Ray."""
@@ -195,7 +212,7 @@ class Relay:
             threading.Thread(target=_exit_without, args=[config.head], daemon=True).start()
         node.connect()
 
-    async def _send(self, answer: Answer) -> None:
+    async def _send(self, answer: Answer | tuple[int, bytes | None]) -> None:
         """From another thread, so that leases are renewed while the coordinator is behind."""
         await self._loop.run_in_executor(self._sender, self._parent.send, answer)
 

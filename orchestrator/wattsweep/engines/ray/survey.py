@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -31,7 +32,8 @@ def survey_nodes(
     reports: list[NodeReport | str] = []
     for reference, name in asked.items():
         try:
-            reports.append(ray.get(reference, timeout=None if reference in answered else 0))
+            report = ray.get(reference, timeout=None if reference in answered else 0)
+            reports.append(replace(report, address=addresses[name]))
         except ray.exceptions.RayError as error:
             reason = str(error).strip().splitlines()[-1]
             reports.append(f"The node at {addresses[name]} is left out: {reason}")

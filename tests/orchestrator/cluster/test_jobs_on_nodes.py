@@ -1,0 +1,153 @@
+"""One job on two nodes, which share neither a clock nor a step file."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.cli import run_cli
+from tests.support.spanning import Lockstep, set_apart
+from tests.support.standin import SETTERS
+from tests.support.waiting import wait_until
+from wattsweep_core.store.reader import open_run
+
+pytestmark = pytest.mark.slow
+
+EACH, LEASE = ("--launch", "each"), ("--lease", "60s")
+QUICK = ("--preset", "quick", "--precision", "10%", *LEASE)
+
+
+@pytest.fixture(scope="module")
+def cluster(empty_cluster):
+    for name, gpus, clock_lead_s in (("a", 2, 300), ("b", 1, 1000)):
+        set_apart(empty_cluster.add_node(name, "--run-as", "nobody", gpus=gpus), clock_lead_s)
+    empty_cluster.start()
+    return empty_cluster
+
+
+def on(cluster, command, *arguments):
+    return command, "--address", cluster.address, "--json", *arguments
+
+
+def locks(cluster):
+    return [state.core_lock for node in cluster.nodes for state in node.states()]
+
+
+def test_run_sets_every_node_and_sums_their_energy(cluster):
+    job = Lockstep(cluster.folder, [0.5, 0.3], steps=6)
+    done = cluster.run(*on(cluster, "run", *EACH, *LEASE, "--core", 1200, "--", *job.argv))
+    points = json.loads(done.stdout)["points"]
+    assert [point["node"] for point in points] == ["a", "a", "b"]
+    assert all(point["achieved_core_mhz"] == 1200 for point in points)
+    truth = job.step_cost(cluster.nodes, [1200, 1200])
+    idle_j = 3 * 70 * (points[0]["time_s"] - 6 * truth.time_s)
+    energy_j = sum(point["energy_j"] for point in points)
+    assert energy_j == pytest.approx(6 * truth.energy_j + idle_j, rel=0.05)
+    assert "node 0 of 2 made 6 steps" in done.stderr
+    assert "node 1 of 2" in done.stderr
+    assert job.ran_once_to_its_end
+    assert locks(cluster) == [None] * 3
+
+
+def test_tune_hears_rank_zero_on_a_node_that_a_launcher_reached(cluster):
+    job, out = Lockstep(cluster.folder, [0.3, 0.15]), cluster.folder / "tuned"
+    flags = (*QUICK, "--core", 1200, "--keep-running", "--out", out)
+    with cluster.running(
+        *on(cluster, "tune", *flags, "--", *job.launched_on(cluster.nodes))
+    ) as tune:
+        tune.wait_for(lambda: "runs on" in tune.stderr, 400)
+        wait_until(lambda: all(locks(cluster)))
+        job.stop()
+        document = json.loads(tune.finish().stdout)
+    (answer,) = document["recommendations"]
+    assert (answer["per"], answer["core_mhz"], answer["gpus_per_job"]) == ("step", 1200, 3)
+    usual, slow = (job.step_cost(cluster.nodes, [mhz] * 2) for mhz in (None, 1200))
+    assert answer["energy_saving"] == pytest.approx(1 - slow.energy_j / usual.energy_j, abs=0.04)
+    assert len(document["whole_job"]) == 3
+    assert job.ran_once_to_its_end
+    assert locks(cluster) == [None] * 3
+
+
+def test_a_part_that_fails_gives_the_exit_code_and_ends_no_other(cluster):
+    script = "[ $NODE_RANK = 1 ] && exit 7; sleep 2; echo saved"
+    done = cluster.run(*on(cluster, "measure", *EACH, "--", "sh", "-c", script), expect=7)
+    assert "On b:" in done.stderr
+    assert "saved" in done.stderr
+
+
+def test_a_sweep_runs_each_trial_on_whole_nodes(cluster):
+    job, out = Lockstep(cluster.folder, [0.2, 0.2], steps=3), cluster.folder / "swept"
+    flags = ("--gpus", 0, "--nodes-per-job", 2, "--core", 900, "--max-time", "1s", *QUICK)
+    cluster.run(*on(cluster, "sweep", *flags, "--out", out, "--", *job.argv), expect=None)
+    run = open_run(out)
+    assert run.manifest.is_complete
+    measured = [(point.node, point.core_mhz, point.achieved_core_mhz) for point in run.points]
+    assert measured == [("a", None, 1980), ("b", None, 1980), ("a", 900, 900), ("b", 900, 900)]
+
+
+@pytest.fixture
+def one_gpu_refuses(cluster):
+    cluster.nodes[1].gpus.fail(SETTERS, 4)
+    yield
+    cluster.nodes[1].gpus.heal()
+
+
+def test_a_job_gets_all_its_gpus_or_is_not_started(cluster, one_gpu_refuses):
+    job = Lockstep(cluster.folder, [0.1, 0.1])
+    done = cluster.run(*on(cluster, "run", *EACH, *LEASE, "--core", 900, "--", *job.argv), expect=1)
+    assert cluster.nodes[1].gpus.uuids[0] in done.stderr
+    assert job.logs == [[], []]
+    assert locks(cluster) == [None] * 3
+
+
+def test_a_sweep_leaves_out_gpus_that_are_busy_or_refuse(cluster, one_gpu_refuses):
+    first, out = cluster.nodes[0], cluster.folder / "left-out"
+    job = Lockstep(cluster.folder, [0.2], steps=1)
+    alone = ("env", "NODE_RANK=0", "NNODES=1", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=0", *job.argv)
+    stranger = first.argv(*first.wrapper, *first.gpus.job(seconds="inf"))
+    flags = ("--core", "900,1200", "--max-time", "0.5s", *QUICK, "--out", out)
+    with subprocess.Popen(stranger, env=first.env) as process:
+        try:
+            done = cluster.run(*on(cluster, "sweep", *flags, "--", *alone), expect=3)
+        finally:
+            process.kill()
+    assert "GPU 0 on a is set aside" in done.stderr
+    assert "GPU 0 on b is set aside" in done.stderr
+    points = open_run(out).points
+    assert {point.gpu_uuid for point in points} == {first.gpus.uuids[1]}
+    assert {point.core_mhz for point in points if point.usable} == {None, 900, 1200}
+
+
+def test_a_lost_agent_puts_every_gpu_back_and_the_job_goes_on(cluster):
+    job = Lockstep(cluster.folder, [0.2, 0.2])
+    with cluster.running(*on(cluster, "run", *EACH, *LEASE, "--core", 900, "--", *job.argv)) as run:
+        run.wait_for(lambda: job.has_started)
+        assert all(locks(cluster))
+        os.kill(cluster.nodes[1].pid_of("agent"), signal.SIGKILL)
+        run.wait_for(lambda: locks(cluster) == [None] * 3)
+        assert job.logs == [["start"], ["start"]]
+        job.stop()
+        done = run.finish(expect=None)
+    wait_until(lambda: job.ran_once_to_its_end)
+    assert "The agent on b was lost" in done.stderr
+    document = json.loads(done.stdout)
+    assert document["exit_code"] == 0
+    assert [point["energy_j"] is None for point in document["points"]] == [False, False, True]
+    assert all("setting_lapsed" in point["flags"] for point in document["points"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        (("measure", "--launch", "each", "--", "true"), "give --slurm"),
+        (("tune", "--address", "127.0.0.1", "-w", "gemm"), "your own command"),
+        (("sweep", "--address", "127.0.0.1", "--launch", "once", "--", "true"), "--nodes-per-job"),
+        (("measure", "--slurm", "--address", "127.0.0.1", "--", "true"), "Use one of them"),
+        (("measure", "--slurm", "--", "true"), "not inside a Slurm allocation"),
+    ],
+)
+def test_options_that_cannot_work_together_are_refused(arguments, text, tmp_path):
+    done = run_cli(*arguments, cwd=tmp_path, env={"SLURM_JOB_NODELIST": ""}, expect=2)
+    assert text in " ".join(done.stderr.split())
