@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from wattsweep_agents.meter.measurement import MeterInput
-from wattsweep_agents.meter.timeline import SHORTEST_PAUSE_S, JobTimeline
+from wattsweep_agents.meter.step_length import SHORTEST_PAUSE_S
+from wattsweep_agents.meter.timeline import JobTimeline
 from wattsweep_core.jobs import CommandJob, Execution, PhaseMark, ProgressEvent
 from wattsweep_core.phases import PhaseSettings
 from wattsweep_core.setting import Setting
@@ -27,6 +28,8 @@ class PhaseFollower:
 
     def _due(self, now_s: float) -> Setting:
         timeline, settings = self._timeline, self._settings
+        if now_s - timeline.resumed_s < settings.patience_s:
+            return settings.steps
         if (phase := timeline.phase) is not None:
             if phase.name is not None and phase.name in settings.marked:
                 return settings.marked[phase.name]

@@ -21,6 +21,7 @@ class PhaseSettings:
     marked: Mapping[str, Setting] = field(default_factory=dict, hash=False)
     longest_pause_s: float = 0.0  # of the unmarked ones; a longer one is of another kind
     default: Setting = DEFAULT
+    patience_s: float = 0.0  # for so long any phase keeps the steps' setting, to be measured
 
 
 @dataclass(frozen=True)

@@ -160,3 +160,54 @@ def test_a_search_goes_on_from_the_trials_of_one_that_was_killed(board, killed_a
     answer, _ = answer_and_cycle(points, GOAL)
     assert answer.confirmed
     assert answer.slowdown == pytest.approx(truth(board, shape, answer)[0], abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("work", "every", "more"), [(0.05, 16, 0.25), (3, 4, 1.3)], ids=["short steps", "long steps"]
+)
+def test_a_long_step_that_only_a_low_clock_makes_a_pause_still_counts(board, work, every, more):
+    optimiser = {"every": every, "work": more, "memory_share": 0.05}
+    shape = STEPS | {"work": work, "pauses": [optimiser]}
+    answer, _ = tuned(board, shape)
+    slowdown, saving = truth(board, shape, answer, steps=640)
+    assert 0.03 < slowdown < 0.06
+    assert answer.slowdown == pytest.approx(slowdown, abs=0.006)
+    assert answer.energy_saving == pytest.approx(saving, abs=0.015)
+
+
+def test_steps_of_mixed_lengths_are_not_taken_for_pauses(board):
+    longer = [{"every": every, "work": 0.6, "memory_share": 0.05} for every in (3, 4, 7)]
+    points = tune(VirtualJob(board, **STEPS, pauses=longer), GOAL, most_trials=6)
+    assert {point.job_phase for point in points} == {None}
+
+
+def test_a_budget_buys_noisy_steps_longer_trials(board):
+    shape = STEPS | {"jitter": 0.25}
+    assert truth(board, shape, tuned(board, shape)[0])[1] < 0.06
+    answer, _ = tuned(board, shape, budget_s=5400)
+    slowdown, saving = truth(board, shape, answer)
+    assert slowdown < 0.06
+    assert saving > 0.08
+
+
+@pytest.mark.parametrize(("work", "marked"), [(1000, False), (1000, True), (4000, False)])
+def test_a_long_phase_is_not_left_under_a_setting_on_trial(board, work, marked):
+    early = EVALUATION | {"every": 10**6, "first": 60, "work": work, "marked": marked}
+    shape = STEPS | {"memory_share": 0.6, "steps": 400, "pauses": [early]}
+    job = VirtualJob(board, **shape)
+    points = tune(job, GOAL, holds=True)
+    assert job.used[0] / used(board, shape)[0] < 1.04
+    assert Status.FAILED not in {point.status for point in points[:-1]}
+
+
+@pytest.mark.parametrize(
+    ("change", "rounds"),
+    [({"changes": [{"at": 1500, "memory_share": 0.05}]}, {0, 1}), ({"drift": 0.01}, {0})],
+    ids=["leans harder on the clock", "only drifts"],
+)
+def test_a_small_change_is_tuned_anew_if_it_breaks_the_limit(board, change, rounds):
+    shape = STEPS | {"memory_share": 0.6, "steps": 8000} | change
+    job = VirtualJob(board, **shape)
+    points = tune(job, GOAL, holds=True)
+    assert {point.search_round for point in points} == rounds
+    assert job.used[0] / used(board, shape)[0] < 1.06

@@ -16,13 +16,14 @@ from wattsweep_agents.meter.measurement import (
 )
 from wattsweep_agents.meter.presets import MeterConfig
 from wattsweep_agents.meter.settling import temperature_is_steady
-from wattsweep_agents.meter.timeline import Interval, JobTimeline, StepLength
+from wattsweep_agents.meter.step_length import Interval
+from wattsweep_agents.meter.timeline import JobTimeline
 from wattsweep_agents.meter.windows import FEWEST_BATCHES, Segment, Windower, decide
 from wattsweep_agents.phase_follower import PhaseFollower
 from wattsweep_core.errors import GpuError, WorkloadFailedError
 from wattsweep_core.jobs import CommandJob
 from wattsweep_core.phases import Watch
-from wattsweep_core.setting import Setting
+from wattsweep_core.setting import DEFAULT, Setting
 
 _START_UP_STEPS = 3  # after the first; compilation and autotuning fall into these
 _LONGEST_SILENCE_S = 3600.0
@@ -41,7 +42,10 @@ class JobEndedError(Exception):
 
 
 class StepMeter:
-    """One trial of a job that is running, and whose GPUs have just been given `setting`."""
+    """One trial of a job that is running, and whose GPUs have just been given `setting`.
+
+    That is None if each GPU has its own.
+    """
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class StepMeter:
         job: CommandJob,
         timeline: JobTimeline,
         config: MeterConfig,
-        setting: Setting,
+        setting: Setting | None,
         watch: Watch | None = None,
     ) -> None:
         self._monitor, self._job, self._timeline = monitor, job, timeline
@@ -73,7 +77,7 @@ class StepMeter:
             if is_first and _may_be_warming_up(outcome, self._config):
                 self._start_s = self._timeline.intervals[-1].end_s
                 outcome = self._measure_steps()
-            if self._watch is not None:
+            if self._watch is not None and self._watch.duration_s:
                 has_changed = self._keep_watching(self._watch)
                 outcome = self._await_decision(StopReason.TIME_LIMIT) or outcome
         except JobEndedError:
@@ -96,7 +100,7 @@ class StepMeter:
 
     def _warm_up(self) -> None:
         monitor, config, timeline = self._monitor, self._config, self._timeline
-        is_change = timeline.setting != self._setting
+        is_change = self._setting is None or timeline.setting != self._setting
         if is_change:
             timeline.note_setting(self._began_s, None)
         if timeline.count < _START_UP_STEPS:
@@ -141,7 +145,7 @@ class StepMeter:
         """
         timeline = self._timeline
         seen, checked_s = 0, self._began_s
-        length = StepLength.of(self._measurable())
+        length = timeline.length_of(self._measurable())
         while True:
             news, seen = timeline.intervals[seen:], len(timeline.intervals)
             now_s = self._monitor.now_s()
@@ -169,7 +173,7 @@ class StepMeter:
             recent.append(interval)
             if len(recent) >= _STEPS_TO_TELL and recent[0].end_s - interval.end_s > _TIME_TO_TELL_S:
                 break
-        length = StepLength.of(recent)
+        length = self._timeline.length_of(recent)
         plain = [interval for interval in recent if length.is_plain(interval)]
         if len(plain) < _STEPS_TO_TELL / 2:
             return None
@@ -191,7 +195,9 @@ class StepMeter:
     def _plain(self) -> list[Interval]:
         if not (intervals := self._measurable()):
             return []
-        length = StepLength.of(intervals)
+        if self._setting == DEFAULT:
+            self._timeline.fit_bounds(intervals)
+        length = self._timeline.length_of(intervals)
         plain = [interval for interval in intervals if length.is_plain(interval)]
         if not self._switched_s:
             return plain
@@ -225,7 +231,7 @@ class StepMeter:
         events = np.array(sorted(done.items()))
         # Steps that are long or much interrupted would lose too much if they were cut at ticks.
         segment_s = sum(segment.end_s - segment.start_s for segment in segments) / len(segments)
-        at_events = StepLength.of(plain).usual_s > 2 * self._period_s or (
+        at_events = self._timeline.length_of(plain).usual_s > 2 * self._period_s or (
             len(segments) > 1 and segment_s < 10 * self._period_s
         )
         windowers = [
@@ -236,7 +242,7 @@ class StepMeter:
 
     def _pauses(self) -> Iterator[Pause]:
         """All that have ended since the last trial, also while no trial was under way."""
-        timeline, own_length = self._timeline, StepLength.of(self._measurable())
+        timeline, own_length = self._timeline, self._timeline.length_of(self._measurable())
         lengths = (own_length, self._earlier_length or own_length)
         longer = max(lengths, key=lambda length: length.usual_s)
         for interval in timeline.intervals:
@@ -257,7 +263,7 @@ class StepMeter:
     def _switch(self, setting: Setting) -> None:
         self._monitor.switch(setting)
         self._switched_s.append(now_s := self._monitor.now_s())
-        self._timeline.note_setting(now_s, setting)
+        self._timeline.note_setting(now_s, None if self._setting is None else setting)
 
     def _wait_until(self, end_s: float) -> None:
         while (left_s := end_s - self._monitor.now_s()) > 1e-9:

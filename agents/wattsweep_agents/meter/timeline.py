@@ -3,77 +3,20 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
-
-from wattsweep_agents.sampling.trace import Floats
+from wattsweep_agents.meter.step_length import (
+    SHORTEST_PAUSE_S,
+    Interval,
+    MarkedSpan,
+    PauseBounds,
+    StepLength,
+)
 from wattsweep_core.jobs import CommandJob, PhaseMark, ProgressEvent
 from wattsweep_core.setting import Setting
 
-# Anything shorter is too short for the sensors, and counts as a part of its step.
-SHORTEST_PAUSE_S = 0.3
-_LEAST_PAUSE_IN_STEPS = 0.5
-_LEAST_PAUSE_IN_DEVIATIONS = 12  # median absolute ones, so 8 standard deviations
 _SHORTEST_INTERVAL_S = 0.015  # quicker steps are joined, which bounds the memory
 _RECENT_INTERVALS = 64
 _LEAST_SHARE_AT_ONE_SETTING = 0.9
-
-
-class MarkedSpan(NamedTuple):
-    name: str
-    start_s: float
-    end_s: float
-
-
-class Interval(NamedTuple):
-    """From the end of one step to the end of the next, with all that the job did between."""
-
-    start_s: float
-    end_s: float
-    first_step: float
-    work: float
-    marked: tuple[MarkedSpan, ...] = ()
-
-    @property
-    def unmarked_s(self) -> float:
-        return self.end_s - self.start_s - sum(span.end_s - span.start_s for span in self.marked)
-
-
-class StepLength(NamedTuple):
-    """What an ordinary step takes. Medians, so that pauses do not move it."""
-
-    usual_s: float
-    s_per_work: float
-    deviation_s: float
-
-    @classmethod
-    def of(cls, intervals: Sequence[Interval]) -> "StepLength":
-        lengths_s = np.array([interval.unmarked_s for interval in intervals])
-        work = np.array([interval.work for interval in intervals])
-        usual_s, s_per_work = _low_median(lengths_s), _low_median(lengths_s / work)
-        # Where the work varies, the time may follow it, or be padded to one length.
-        deviation_s = min(_low_median(abs(lengths_s - own)) for own in (usual_s, s_per_work * work))
-        return cls(usual_s, s_per_work, deviation_s)
-
-    def expected_s(self, work: float) -> float:
-        return max(self.usual_s, self.s_per_work * work)
-
-    def longest_s(self, work: float = 0.0) -> float:
-        """An interval that is longer than this holds a pause."""
-        expected_s = self.expected_s(work)
-        return expected_s + max(
-            SHORTEST_PAUSE_S,
-            _LEAST_PAUSE_IN_STEPS * expected_s,
-            _LEAST_PAUSE_IN_DEVIATIONS * self.deviation_s,
-        )
-
-    def is_plain(self, interval: Interval) -> bool:
-        return not interval.marked and interval.unmarked_s <= self.longest_s(interval.work)
-
-
-def _low_median(values: Floats) -> float:
-    return float(np.sort(values)[(len(values) - 1) // 2])
 
 
 class JobTimeline:
@@ -87,6 +30,7 @@ class JobTimeline:
         self._job = job
         self._recent: deque[Interval] = deque(maxlen=_RECENT_INTERVALS)
         self._recent_length: StepLength | None = None
+        self._bounds = PauseBounds()
         self._marked: list[MarkedSpan] = []
         self._begun: ProgressEvent | None = None  # the start of the next interval
         self._reported = self._done = 0.0
@@ -97,8 +41,15 @@ class JobTimeline:
     @property
     def recent_length(self) -> StepLength | None:
         if self._recent_length is None and len(self._recent) >= 3:
-            self._recent_length = StepLength.of(self._recent)
+            self._recent_length = self.length_of(self._recent)
         return self._recent_length
+
+    def length_of(self, intervals: Sequence[Interval]) -> StepLength:
+        return StepLength.of(intervals, self._bounds)
+
+    def fit_bounds(self, intervals: Sequence[Interval]) -> None:
+        """To intervals that ran at the default."""
+        self._bounds, self._recent_length = self._bounds.after(intervals), None
 
     @property
     def setting(self) -> Setting | None:

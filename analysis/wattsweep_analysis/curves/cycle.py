@@ -49,7 +49,8 @@ class Cycle:
             [row for row in rows if Flag.IDLE_GPU not in row.flags] or rows for rows in trials
         ]
         timed = [rows for rows in trials if rows[0].time_s and all(row.usable for row in rows)]
-        self._steps = [rows for rows in timed if rows[0].job_phase is None]
+        alike = [rows for rows in timed if len({row.setting for row in rows}) == 1]
+        self._steps = [rows for rows in alike if rows[0].job_phase is None]
         self._pauses = [_pause(rows) for rows in timed if rows[0].job_phase is not None]
         self._seen = [rows[0] for rows in trials if rows[0].job_phase is None and rows[0].time_s]
 

@@ -2,7 +2,7 @@
 
 A pause meets whichever setting is on trial, so few settings ever see it. Its time elsewhere comes
 from a roofline, T = D (1 + a x + b y), where x and y are how much longer the core's and the
-memory's work takes. The shares a and b together are at most the part for which the GPU was busy.
+memory's work takes. The shares a and b together are bounded by the part that the GPU was busy.
 """
 
 import math
@@ -26,6 +26,8 @@ _SAME_BUSY_SHARE = 0.3
 _EVEN_GAPS = 1.3  # the longest over the shortest
 _LEAST_COMMON_PERIOD = 5  # steps; a smaller common divisor of the gaps comes about by chance
 _BUSY_DOUBT = 0.1
+# A frequent pause may be the excess of a long step, which can grow faster than the clock falls.
+_MANY_PAUSES, _ROOM_FOR_LONG_STEPS = 20, 2.0
 _ROOFLINE_ERROR = 0.06  # of what a setting adds to a pause
 # The standard deviations of a pause's log length from one time to the next, and their priors.
 _SCATTER = {0.005: 0.3, 0.015: 0.35, 0.05: 0.25, 0.15: 0.08, 0.5: 0.02}
@@ -161,7 +163,10 @@ class PauseKind:
 
     @cached_property
     def _shares(self) -> Floats:
-        return np.asarray(_SHARES * min(self.busy_share + _BUSY_DOUBT, 1.0))
+        most = min(self.busy_share + _BUSY_DOUBT, 1.0)
+        if not self.is_marked and len(self.pauses) >= _MANY_PAUSES:
+            most *= _ROOM_FOR_LONG_STEPS
+        return np.asarray(_SHARES * most)
 
     @cached_property
     def _weights(self) -> Floats:

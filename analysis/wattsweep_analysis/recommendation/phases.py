@@ -60,7 +60,9 @@ def phase_settings(answer: Recommendation, cycle: Cycle) -> PhaseSettings:
 
 def _label(part: Part) -> str:
     kind = part.kind
-    return f"pause of {rough_duration(kind.time_s)}" if kind.name == BUSY_PAUSE else kind.name
+    if kind.name != BUSY_PAUSE:
+        return kind.name
+    return "pause under 1 s" if kind.time_s < 1 else f"pause of {rough_duration(kind.time_s)}"
 
 
 def _totals(parts: Sequence[Part], setting: Setting) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from wattsweep.plans.grid import Grid
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import OnUpdate
 from wattsweep_analysis.search import Tuning
+from wattsweep_analysis.search.balance import Balance
 from wattsweep_core.point import Point, Status
 
 _USUAL_SETTINGS = 8
@@ -40,6 +41,7 @@ class TuneSchedule:
         }
         self._left_s = dict.fromkeys(self._waiting, self._plan.budget or math.inf)
         self._searches: dict[GpuGroup, WorkloadSearch] = {}
+        self._last_search: WorkloadSearch | None = None
         self._dropped: list[Dropped] = []
         self._has_many_workloads = len(resolved.workloads) > 1
 
@@ -49,6 +51,10 @@ class TuneSchedule:
         return waiting * (self._settings_guess + _USUAL_CONFIRMATIONS) + sum(
             search.trials_to_come(self._settings_guess) for search in self._searches.values()
         )
+
+    @property
+    def balance(self) -> Balance | None:
+        return self._last_search.balance if self._last_search else None
 
     def ask(self, group: GpuGroup) -> TrialRequest | None:
         while search := self._searches.get(group) or self._begin(group):
@@ -80,15 +86,20 @@ class TuneSchedule:
             return None
         allowed_s = self._left_s[group] / len(waiting)
         workload = waiting.popleft()
+        grid = self._grids[group][workload.name]
         self._searches[group] = search = WorkloadSearch(
             workload,
-            partial(self._make_tuning, self._grids[group][workload.name]),
+            partial(self._make_tuning, grid),
             self._plan.goal,
             allowed_s=allowed_s,
             holds=self._plan.keep_running,
             tell=self._tell,
             tells_progress=not self._has_many_workloads,
+            balance_among=grid.settings
+            if self._plan.balance
+            else None,
         )
+        self._last_search = search
         models = {gpu.model for gpu in group.gpus}
         search.recall(
             [p for p in self._earlier if p.workload == workload.name and p.gpu_model in models]

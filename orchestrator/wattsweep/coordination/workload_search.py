@@ -1,56 +1,26 @@
 """One workload's search within its time budget, and for a job that runs on, what follows it."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 
 from wattsweep.coordination.hold import Hold, departs
 from wattsweep.coordination.schedule import TrialRequest
+from wattsweep.coordination.time_budget import TimeBudget
 from wattsweep.updates import Note, OnUpdate
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import recommend
 from wattsweep_analysis.recommendation.certainty import USUAL_TRIALS
 from wattsweep_analysis.search import Request, SearchEnd, Tuning
+from wattsweep_analysis.search.balance import Balance, Balancing
+from wattsweep_core.phases import PhaseSettings, Watch
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import WorkloadSpec
 
 _TRIES_AFTER_OUR_FAULT = 3
 _CHANGE_IN_SEARCH = 0.15  # of a step's time, between two trials of one setting
+_PAUSE_ON_TRIAL_S = 30.0
 _MOST_RESTARTS = 2  # in a row; a job that never settles is tuned as it is
-
-
-class TimeBudget:
-    def __init__(self, allowed_s: float) -> None:
-        self.trials = 0
-        self._allowed_s, self._began_s = allowed_s, time.monotonic()
-        self._gpu_time_s = 0.0
-        self._unusual_s, self._unusual_trials = 0.0, 0  # which tell nothing of the others
-
-    @property
-    def spent_s(self) -> float:
-        """Under virtual time only the GPU's own clock moves."""
-        return max(self._gpu_time_s, time.monotonic() - self._began_s)
-
-    @property
-    def left_s(self) -> float:
-        return self._allowed_s - self.spent_s
-
-    @property
-    def affordable(self) -> float:
-        """How many more trials it holds."""
-        if not (usual_trials := self.trials - self._unusual_trials):
-            return math.inf if self.left_s > 0 else 0
-        return self.left_s * usual_trials / max(self.spent_s - self._unusual_s, 1e-9)
-
-    def count(self, point: Point, *, has_waited: bool) -> None:
-        self.trials += 1
-        self._gpu_time_s += point.gpu_time_s or 0.0
-        if self.trials == 1 and point.per != "execution":  # it held the job's start-up
-            self._unusual_s, self._unusual_trials = self.spent_s, 1
-        elif has_waited:
-            self._unusual_s += point.gpu_time_s or 0.0
-            self._unusual_trials += 1
 
 
 class WorkloadSearch:
@@ -66,7 +36,11 @@ class WorkloadSearch:
         holds: bool = False,
         tell: OnUpdate,
         tells_progress: bool = True,
+        balance_among: Sequence[Setting] | None = None,
     ) -> None:
+        """With `balance_among`, GPUs that wait are lowered to some of those settings at the end."""
+        self._balance_among = balance_among
+        self._balancing: Balancing | None = None
         self.workload, self.budget = workload, TimeBudget(allowed_s)
         self._make_tuning, self._goal, self._allowed_s = make_tuning, goal, allowed_s
         self._holds, self._tell, self._tells_progress = holds, tell, tells_progress
@@ -75,6 +49,10 @@ class WorkloadSearch:
         self._points: list[Point] = []  # of this round
         self._request: Request | None = None
         self._hold: Hold | None = None
+
+    @property
+    def balance(self) -> Balance | None:
+        return self._balancing.result if self._balancing else None
 
     def recall(self, points: Sequence[Point]) -> None:
         """What an earlier run has measured of this workload."""
@@ -90,27 +68,32 @@ class WorkloadSearch:
 
     def ask(self) -> TrialRequest | None:
         if self._hold is None:
-            if request := self._ask_tuning():
+            if self._balancing is None and (request := self._ask_tuning()):
                 return TrialRequest(
                     self.workload,
                     request.setting,
                     request.is_default,
                     request.phase,
-                    watch=request.watch,
+                    watch=self._watch_of(request),
                     search_round=self._round,
                 )
+            if settings := self._ask_balancing():
+                return self._in_hold(settings[0], settings, None)
             if not (self._holds and any(point.per == "step" for point in self._points)):
                 return None
-            self._hold, self._restarts = Hold(self._points, self._goal), 0
+            self._hold, self._restarts = Hold(self._points, self._goal, self.balance), 0
             self._tell(Note(self._hold.in_words))
-        setting, watch = self._hold.setting, self._hold.next_watch()
-        return TrialRequest(
-            self.workload, setting, False, Phase.HOLD, watch=watch, search_round=self._round
-        )
+        setting, watch = self._hold.next_trial()
+        return self._in_hold(setting, self._hold.gpu_settings, watch)
 
     def tell(self, points: Sequence[Point]) -> None:
         if self._hold is not None:
             self._take_in_hold(self._hold, points)
+            return
+        if self._balancing is not None:
+            self._points += points
+            self._balancing.tell(points)
+            self._tell_balance()
             return
         request, first = self._request, points[0]
         assert request is not None
@@ -147,6 +130,44 @@ class WorkloadSearch:
             self._tell(Note(tuning.stop_reason.meaning + confirming))
         return request
 
+    def _watch_of(self, request: Request) -> Watch | None:
+        """A setting on trial may be far too slow for a long phase of the user's real work."""
+        if request.watch is not None:
+            return request.watch
+        phases = PhaseSettings(request.setting, patience_s=_PAUSE_ON_TRIAL_S)
+        duration_s = self.budget.long_trial_s(self._points)
+        if not (self._holds or duration_s):
+            return None
+        return Watch(duration_s, phases=phases if self._holds else None)
+
+    def _in_hold(
+        self, setting: Setting, gpu_settings: tuple[Setting, ...], watch: Watch | None
+    ) -> TrialRequest:
+        return TrialRequest(
+            self.workload, setting, False, Phase.HOLD, gpu_settings, watch, self._round
+        )
+
+    def _ask_balancing(self) -> tuple[Setting, ...] | None:
+        if self._balancing is None and self._balance_among is not None:
+            answers = recommend(self._points, self._goal).recommendations if self._points else ()
+            if answers and answers[0].energy_saving is not None:
+                common, slowdown = answers[0].setting, answers[0].slowdown or 0.0
+                self._tell(Note(f"GPUs that wait for others are now lowered from: {common}."))
+                self._balancing = Balancing(
+                    common, slowdown, self._balance_among, self._points, self._goal
+                )
+                self._tell_balance()
+        if self._balancing is None or self._balancing.result:
+            return None
+        if self.budget.left_s <= 0:
+            self._balancing.give_up("--budget ran out before a balance was confirmed.")
+            self._tell_balance()
+        return self._balancing.ask()
+
+    def _tell_balance(self) -> None:
+        if balance := self.balance:
+            self._tell(Note(balance.reason))
+
     def _has_changed(self, point: Point, setting: Setting) -> bool:
         earlier = (p for p in self._points if p.setting == setting and p.per == "step" and p.usable)
         first = next(earlier, None)
@@ -161,11 +182,14 @@ class WorkloadSearch:
             self._points += points
             if self._tuning.observe(points):
                 self._tell(Note("The job has shown a new kind of pause. Its effect is measured."))
-                self.budget, self._hold = TimeBudget(self._allowed_s), None
+                self.budget, self._hold, self._balancing = TimeBudget(self._allowed_s), None, None
             else:
+                before = hold.setting
                 hold.follow(recommend(self._points, self._goal))
+                if hold.setting != before:
+                    self._tell(Note(hold.in_words))
 
     def _begin_anew(self, point: Point) -> None:
         self._tell(Note(f"The job has changed by step {point.first_step:,.0f}. It is tuned anew."))
-        self._round += 1
+        self._round, self._balancing = self._round + 1, None
         self._tuning, self._points, self._hold = self._make_tuning(), [], None
