@@ -212,7 +212,8 @@ def test_the_command_prints_one_json_document(tmp_path):
 def test_what_is_emitted_can_be_piped(tmp_path):
     run = stored(tmp_path, valley())
     done = run_cli("recommend", run, "--emit", "slurm")
-    assert all(line.startswith("#") for line in done.stdout.splitlines() if line)
+    commands = [line for line in done.stdout.splitlines() if line and not line.startswith("#")]
+    assert commands == ["wattsweep run --core 900 -- COMMAND"]
     assert "--host-watts" in done.stderr
     brief = json.loads(run_cli("recommend", run, "--emit", "json").stdout)
     assert brief["recommendations"][0]["core_mhz"] == 900

@@ -1,5 +1,7 @@
-"""Recommendations as text to paste into a shell or a Slurm script."""
+"""Recommendations as text to paste into a shell, a Slurm script or a site config."""
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +14,8 @@ from wattsweep_analysis.recommendation.result import (
     Recommendations,
     Verdict,
 )
+from wattsweep_core.errors import InputError
+from wattsweep_core.gpu import Source
 from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Knob
 from wattsweep_core.text import printable
@@ -29,6 +33,33 @@ def nvidia_smi_script(result: Recommendations) -> str:
 
 def slurm_script(result: Recommendations) -> str:
     return _script(result, _slurm_lines)
+
+
+def profile_toml(result: Recommendations, name: str | None = None) -> str:
+    """Sections to append to site.toml. Without `name`, each profile is named after its workload."""
+    headers = set()
+
+    def lines_for(answer: Recommendation, curve: Curve) -> Iterator[str]:
+        words = re.findall(r"[A-Za-z0-9]+", answer.workload)
+        model = json.dumps(printable(answer.gpu_model or "MODEL"), ensure_ascii=False)
+        header = f"[profiles.{name or '-'.join(words)[:64] or 'tuned'}.{model}]"
+        if header in headers:
+            raise InputError(
+                f"Several recommendations would be {header}, which holds one setting.",
+                "Choose one workload with -w.",
+            )
+        headers.add(header)
+        setting = curve.to_apply(answer.setting)
+        lines = [header, *(f"{knob} = {setting.get(knob):g}" for knob in setting.knobs)]
+        if answer.source is Source.SIMULATED:
+            yield _comment("It is commented out, since it says nothing about a real GPU.")
+            yield from map(_comment, lines)
+            return
+        if not answer.gpu_model:
+            yield _comment("Replace MODEL with a word of the GPU's name, such as H100.")
+        yield from lines
+
+    return "\n" + _script(result, lines_for)  # the file may lack its last line end
 
 
 def settings_document(result: Recommendations) -> dict[str, Any]:
@@ -118,15 +149,18 @@ def _nvidia_smi_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
 
 def _slurm_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
     setting = curve.to_apply(answer.setting)
-    clocks = [
-        f"{prefix}{clock_mhz:g}"
-        for knob, prefix in ((Knob.CORE, ""), (Knob.MEM, "memory="))
-        if (clock_mhz := setting.get(knob))
-    ]
-    if clocks:
-        yield f"#SBATCH --gpu-freq={','.join(clocks)}"
-        yield _comment("Slurm resets the clocks when the job ends. To undo it, remove the line.")
-    if limit_w := setting.power_limit_w:
-        yield _comment(f"--gpu-freq cannot set the {limit_w:g} W power limit. As root, this sets")
-        yield _comment("it for one job and puts it back:")
-        yield _comment(f"  wattsweep run --power {limit_w:g} -- COMMAND")
+    flags = " ".join(f"{knob.flag} {setting.get(knob):g}" for knob in setting.knobs)
+    yield _comment("In the batch script. It sets only the job's GPUs, and puts them back. The node")
+    yield _comment("must run `wattsweep daemon`; sudo would hide which GPUs are the job's.")
+    yield f"wattsweep run {flags} -- COMMAND"
+    yield _comment("For several nodes, put `srun --ntasks-per-node=1` before it.")
+    yield _comment("Or have the site add `--emit profile=NAME` to its config, and submit with")
+    yield _comment("--comment=wattsweep=NAME. That needs wattsweep's prolog, but no daemon.")
+    if setting.power_limit_w is None:
+        clocks = ",".join(
+            f"{prefix}{clock_mhz:g}"
+            for knob, prefix in ((Knob.CORE, ""), (Knob.MEM, "memory="))
+            if (clock_mhz := setting.get(knob))
+        )
+        yield _comment(f"Or use `srun --gpu-freq={clocks} COMMAND`. It needs Slurm's NVML plug-in,")
+        yield _comment("and Slurm 26.05 or a driver that still takes application clocks.")

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from wattsweep.plans.options import Parser, one_of, texts, whole_number, with_keywords
 from wattsweep.plans.plan import GoalOptions, LatencyGoalOptions, PathLike, Plan, plan_for
+from wattsweep_agents.guard.profiles import NAME_PATTERN
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.recommendation import Assumptions, Recommendations
@@ -92,7 +93,8 @@ def recommend(
         gpu_count, busy, price, co2, pue: for the yearly savings: how many GPUs do such work, for
             what part of the year, the price and grams of CO2 of a kWh, and the facility's PUE.
         assumptions: the same five as one object.
-        emit: "nvidia-smi", "slurm" or "json", to get the settings as text that is ready to paste.
+        emit: "nvidia-smi", "slurm", "profile", "profile=NAME" or "json", to get the settings as
+            text that is ready to paste.
 
     Raises:
         InputError: the data cannot be read, or an argument is wrong.
@@ -131,7 +133,15 @@ def recommend_from(
 
 
 def emitted(result: Recommendations, form: str) -> str:
-    form = one_of("nvidia-smi", "slurm", "json")(form, "--emit")
+    kind, _, name = str(form).partition("=")
+    if kind.strip().lower() == "profile":
+        if name and not re.fullmatch(NAME_PATTERN, name):
+            raise InputError(
+                f"{name!r} cannot be a profile's name.",
+                "Use up to 64 letters, digits, dashes and underscores.",
+            )
+        return emitting.profile_toml(result, name)
+    form = one_of("nvidia-smi", "slurm", "profile", "json")(form, "--emit")
     if form == "json":
         return json.dumps(to_plain(emitting.settings_document(result)), indent=1) + "\n"
     return emitting.slurm_script(result) if form == "slurm" else emitting.nvidia_smi_script(result)

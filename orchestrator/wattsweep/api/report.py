@@ -74,7 +74,7 @@ def report(
     path = Path(usual if out is None else out)
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder.", f"Give --out a file, such as {path / PAGE_NAME}.")
-    _refuse_to_overwrite([path], "--out")
+    refuse_to_overwrite([path], "--out")
     chosen = {answer.workload for answer in result.recommendations}
     subject = Subject(
         name=Path(os.path.abspath(source)).name,
@@ -86,7 +86,7 @@ def report(
     )
     content = build_content(subject)
     drawn = () if figures is None else _write_figures(content, Path(figures), figure_format)
-    _write(path, render_page(content))
+    write_report(path, render_page(content))
     is_unconfirmed = any(answer.is_unconfirmed for answer in result.recommendations)
     title = content.headline.title + (" (unconfirmed)" if is_unconfirmed else "")
     return Report(path, drawn, f"{content.headline.subject}: {title}", result)
@@ -122,9 +122,9 @@ def _write_figures(content: Content, folder: Path, file_format: str) -> tuple[Pa
             f"That would be {len(charts):,} figures, and the limit is {MOST_FIGURES:,}.",
             "Choose the workloads to draw with -w.",
         )
-    _refuse_to_overwrite(list(charts), "--figures")
+    refuse_to_overwrite(list(charts), "--figures")
     for path, named in charts.items():
-        _write(path, draw_figure(named, file_format, content.credit))
+        write_report(path, draw_figure(named, file_format, content.credit))
     return tuple(charts)
 
 
@@ -136,7 +136,7 @@ def _is_earlier_report(path: Path) -> bool:
     return False
 
 
-def _refuse_to_overwrite(paths: Sequence[Path], flag: str) -> None:
+def refuse_to_overwrite(paths: Sequence[Path], flag: str) -> None:
     for path in paths:
         if os.path.lexists(path) and not _is_earlier_report(path):
             raise InputError(
@@ -145,7 +145,7 @@ def _refuse_to_overwrite(paths: Sequence[Path], flag: str) -> None:
             )
 
 
-def _write(path: Path, data: bytes) -> None:
+def write_report(path: Path, data: bytes) -> None:
     if _is_earlier_report(path):
         with as_invoking_user(), suppress(OSError):  # `new_file` says what is in the way
             path.unlink()

@@ -62,11 +62,11 @@ def savings(
     if out is None:
         return result
     # Only a page needs these, and they are slow to import.
-    from wattsweep.api.report import _refuse_to_overwrite, _write
+    from wattsweep.api.report import refuse_to_overwrite, write_report
     from wattsweep_analysis.savings.page import render_savings
 
-    _refuse_to_overwrite([Path(out)], "--out")
-    _write(Path(out), render_savings(result))
+    refuse_to_overwrite([Path(out)], "--out")
+    write_report(Path(out), render_savings(result))
     return replace(result, page=Path(out))
 
 

@@ -34,7 +34,7 @@ _RAW = flag(
     "recommend",
     _RUN,
     _WORKLOADS,
-    flag("--emit FORM", "Print the setting ready to paste, as nvidia-smi, slurm or json."),
+    flag("--emit FORM", "Print the setting to paste: nvidia-smi, slurm, profile[=NAME] or json."),
     _BASELINE,
     _RAW,
     flag("--gpu-count N", "How many GPUs do such work. By default, one job's.", int, **_YEARLY),

@@ -34,10 +34,10 @@ def test_nvidia_smi_sets_the_measured_gpu_and_says_how_to_undo_it():
     assert "not measured" not in script
 
 
-def test_slurm_sets_clocks_and_admits_that_it_cannot_set_a_limit():
+def test_slurm_gets_a_line_that_sets_every_knob_and_no_flag_that_cannot():
     script = slurm_script(all_knobs())
-    assert commands(script) == ["#SBATCH --gpu-freq=900,memory=1593"]
-    assert "cannot set the 300 W" in script
+    assert commands(script) == ["wattsweep run --core 900 --mem 1593 --power 300 -- COMMAND"]
+    assert "--gpu-freq" not in script
 
 
 @pytest.mark.parametrize("source", [Source.SIMULATED, Source.REPLAYED, Source.IMPORTED])
@@ -51,7 +51,9 @@ def test_data_from_elsewhere_is_marked_and_lends_no_gpu_or_limit(source):
 
 def test_a_knob_that_the_table_never_moved_is_not_set():
     rows = [measured(1380, 1, 250, mem_mhz=877), measured(945, 1, 150, mem_mhz=877)]
-    assert commands(slurm_script(recommend(rows, Goal()))) == ["#SBATCH --gpu-freq=945"]
+    script = slurm_script(recommend(rows, Goal()))
+    assert commands(script) == ["wattsweep run --core 945 -- COMMAND"]
+    assert "srun --gpu-freq=945 COMMAND" in script
 
 
 def test_keeping_the_default_gives_no_command():
