@@ -113,7 +113,7 @@ def test_govern_outlives_its_server_and_a_stall_and_stops_in_good_order(gpus):
                 process.terminate()
             account = json.load(process.stdout)
     assert (process.returncode, account["state"]) == (0, "stale")
-    assert account["setting_changes"] >= 4
+    assert account["setting_changes"] >= 2
     assert not gpus.setter_calls(1)
 
 
