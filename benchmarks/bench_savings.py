@@ -24,6 +24,7 @@ CASES = {
     "like jobs within 3x": {},
     "like jobs within 100x": {"spread": 100},
     "a heavy tail": {"spread": "heavy"},
+    "a heavy tail, 2,000 jobs": {"spread": "heavy", "jobs": 2000},
     "a heavy tail, 500 jobs": {"spread": "heavy", "jobs": 500},
     "share widened from 5% to 90%": {"chances": (0.05, 0.9)},
     "time limits": {"limits": True},
@@ -66,6 +67,9 @@ def _coverage(months):
             seeds = ([number, round(saving * 100), month] for month in range(months))
             scores = [_score(month_of_jobs(seed, saving=saving, **options)) for seed in seeds]
             answered = np.array([score for score in scores if score])
+            if len(answered) < 20:
+                print(f"| {name} | {saving:.0%} | {len(answered) / months:.1%} | | | | | |")
+                continue
             held, median = answered.mean(axis=0), np.median(answered, axis=0)
             print(
                 f"| {name} | {saving:.0%} | {len(answered) / months:.0%} | {held[0]:.1%} "

@@ -115,6 +115,9 @@ restorer:
 daemon:
   # True starts it.
   enabled: false
+  # The namespaces whose pods get the profiles of agents.siteConfig, and go into the ledger. They
+  # must exist. The daemon gets a Role in each, with which it can read a pod whose name it knows.
+  profileNamespaces: []
   # Requests and limits. Each GPU that is being changed takes a process of its own.
   resources:
     requests: {cpu: 10m, memory: 80Mi}

@@ -136,6 +136,18 @@ def test_lone_workloads_are_compared_whatever_their_names():
 
 def test_runs_with_nothing_in_common_are_refused():
     with pytest.raises(InputError, match="no setting in common"):
-        compared(flat(clocks=[900]), flat(clocks=[1000]))
+        compared(flat(clocks=[800, 900]), flat(clocks=[1000]))
     with pytest.raises(InputError, match="B has no usable point"):
         compared(flat(), [])
+
+
+def test_one_setting_is_compared_with_another_and_the_trade_is_told():
+    a = flat(1.0, 400, clocks=[None], temperature_c=80)
+    b = flat(1.05, 300, clocks=[900], temperature_c=60)
+    result = compared(a, b)
+    (workload,) = result.workloads
+    assert (workload.energy.change, workload.time.change) == pytest.approx((-0.2125, 0.05))
+    assert (str(workload.setting_a), workload.settings[0].setting.core_mhz) == ("default", 900)
+    assert (result.exit_code, result.missing, result.notes) == (1, (), ())
+    assert "less energy" in result.reason
+    assert compared(a, b, fail_on=("energy",)).reason.startswith("B is better")

@@ -37,6 +37,9 @@ def definition(kind, group, scope="Namespaced"):
 class ApiServer:
     def __init__(self, kubeconfig):
         self._kubeconfig = kubeconfig
+        cluster = json.loads(kubeconfig.read_text())["clusters"][0]["cluster"]
+        self.host, self.port = cluster["server"].removeprefix("https://").split(":")
+        self.certificate = cluster["certificate-authority"]
 
     def kubectl(self, *arguments, **options):
         return run_tool("kubectl", *arguments, kubeconfig=self._kubeconfig, **options)

@@ -48,6 +48,7 @@ def without_a_gpu(words):
 def named_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "tests" / "fixtures" / "ledgers" / "format-1", folder / "ledger")
     for name, seed in (("RUN", 1), ("before", 1), ("after", 2)):
         plan = {"workloads": "gemm,stream", "core": "900,1200,1410", "seed": seed}
         wattsweep.sweep(**plan, simulate="a100", engine="inline", out=folder / name)

@@ -125,7 +125,7 @@ def test_a_users_tuning_becomes_a_profile_that_later_jobs_get_and_savings_counts
     (tuned,) = (row for row in saved["rows"] if row["name"] == "tuned")
     assert (tuned["profile_jobs"], tuned["basis"], saved["nodes"]) == (3, "too_little_data", 2)
 
-    # The line of `--emit slurm`, as printed, under the partition's profile or without it.
+    # The line of `--emit slurm`, as printed.
     lines = slurm.login.run("wattsweep recommend tuned --emit slurm")
     job = running(slurm, *ON_N1, OFF, script=lines.replace("COMMAND", "sleep 600"))
     wait_until(lambda: n1.gpus.state(1).core_lock == lock, 180)
@@ -134,16 +134,16 @@ def test_a_users_tuning_becomes_a_profile_that_later_jobs_get_and_savings_counts
     assert daemon.poll() is None
 
 
-def test_each_job_has_its_own_profile_until_it_ends(slurm):
+def test_each_job_has_its_own_profile_until_its_time_is_up(slurm):
     gpus = slurm.nodes[1].gpus
     on_n2 = ("--nodelist=n2", "--gres=gpu:1")
     first = running(slurm, *on_n2, script="trap 'exit 0' TERM; sleep 600 & wait")
     running(slurm, *on_n2, "--comment=wattsweep=slow", user="bob")
     assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [(1200, 1200), (900, 900)]
-    slurm.login.run(f"scancel {first}")
+    slurm.login.run(f"scontrol update job {first} EndTime=now+2", user="root")
     (row,) = rows_of(slurm, first)
     assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [None, (900, 900)]
-    assert row["outcome"] == "failed"
+    assert row["outcome"] == "timeout"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wattsweep_core.ledger import FORMAT, ledger_schema
@@ -20,8 +21,9 @@ _START_UP_S = 60
 
 
 class Month(NamedTuple):
+    """The arrays are by job id."""
+
     rows: pa.Table
-    job_ids: np.ndarray
     energy_j: np.ndarray
     default_j: np.ndarray
     gpu_s: np.ndarray
@@ -69,13 +71,12 @@ def month_of_jobs(
         energy_j, time_s = energy_j * np.minimum(limit_s / time_s, 1), np.minimum(time_s, limit_s)
 
     def texts(prefix, numbers):
-        return np.char.add(prefix, numbers.astype(str))
+        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
 
-    job_ids = np.arange(jobs).astype(str)
     node = random.integers(nodes, size=jobs)
     by_job = {
-        "job_id": job_ids,
-        "job_name": np.char.add(texts("model", kind), texts("x-", np.arange(jobs) % 50)),
+        "job_id": texts("", np.arange(jobs)),
+        "job_name": texts(texts(texts("model", kind), ["x-"] * jobs), np.arange(jobs) % 50),
         "user_name": texts("user", kind % 17),
         "account": np.array(["vision", "speech", "physics", "teaching"])[kind % 17 % 4],
         "node": texts("n", node),
@@ -99,7 +100,7 @@ def month_of_jobs(
         if field.name not in columns:
             columns[field.name] = pa.repeat(pa.scalar(same.get(field.name), field.type), len(job))
     rows = pa.table(columns).select(schema.names).cast(schema)
-    return Month(rows, job_ids, *(gpus * each for each in (energy_j, default_j, time_s, default_s)))
+    return Month(rows, *(gpus * each for each in (energy_j, default_j, time_s, default_s)))
 
 
 def write_ledgers(rows, folder):

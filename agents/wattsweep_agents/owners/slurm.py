@@ -94,7 +94,7 @@ class Slurm:
     def boards_of_job(
         self, job: str, indices: Set[int], layouts: Sequence[Layout]
     ) -> dict[str, bool]:
-        """For a prolog, which knows its job's indices: each board, and whether the job has it whole.
+        """For a prolog, which knows its job's indices: whether it has each board whole.
 
         It mostly takes one question to the controller. Raises WattsweepError.
         """

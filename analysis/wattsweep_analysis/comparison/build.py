@@ -70,6 +70,10 @@ def compare_runs(a: Side, b: Side, criteria: Criteria) -> Comparison:
     if missing:
         warnings.append("B lacks some of what A measured")
     conclusion, reason = _conclude(changes, criteria, warnings)
+    is_trade = conclusion is Conclusion.WORSE and any(p.setting_a is not None for p in pairs)
+    energies = {change.outcome for key, change in changes.items() if key[1] == "energy"}
+    if is_trade and energies == {Direction.BETTER}:
+        reason += " It takes less energy, which alone counts with --fail-on energy."
     return Comparison(
         conclusion=conclusion,
         reason=reason,
@@ -90,7 +94,7 @@ def compare_runs(a: Side, b: Side, criteria: Criteria) -> Comparison:
         notes=(
             *(f"A: {n}" for n in a.notes),
             *(f"B: {n}" for n in b.notes),
-            *_notes(figures, warmings_c),
+            *_notes(pairs, figures, warmings_c),
         ),
     )
 
@@ -195,6 +199,7 @@ def _workload(
         time=changes.get((position, "time", None), settings[0].time),
         least_energy=(_least_energy(pair.a), _least_energy(pair.b)),
         settings=settings,
+        setting_a=pair.setting_a,
     )
 
 
@@ -207,8 +212,19 @@ def _least_energy(trials: Sequence[Trial]) -> Setting | None:
 
 
 def _notes(
-    figures: Sequence[Figures], warmings_c: Sequence[Mapping[Setting | None, float]]
+    pairs: Sequence[Pair],
+    figures: Sequence[Figures],
+    warmings_c: Sequence[Mapping[Setting | None, float]],
 ) -> Iterator[str]:
+    if any(
+        pair.setting_a is not None and compared.ratio.estimate.margin is None
+        for pair, own in zip(pairs, figures, strict=True)
+        for compared in own["time"].values()
+    ):
+        yield (
+            "One execution does not show how much a job varies, so the change has no interval. "
+            "Give --noise, such as 2%, for a verdict."
+        )
     most_c = max((own for pair in warmings_c for own in pair.values()), key=abs, default=0.0)
     if abs(most_c) >= _NOTABLE_WARMING_C:
         yield (

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Pair(NamedTuple):
 
     a: list[Trial]
     b: list[Trial]
+    setting_a: Setting | None = None  # if A's one setting is not B's; its trials then name B's
 
 
 class Difference(NamedTuple):
@@ -57,11 +58,21 @@ def match_curves(a: Side, b: Side) -> tuple[list[Pair], list[list[Trial]], list[
         only_a, only_b = [], []
         for in_a, in_b in found.values():
             if len(in_a) == len(in_b) == 1:
-                pairs.append(Pair(in_a[0], in_b[0]))
+                pairs.append(_pair(in_a[0], in_b[0]))
             else:
                 only_a += in_a
                 only_b += in_b
     return pairs, only_a, only_b
+
+
+def _pair(a: list[Trial], b: list[Trial]) -> Pair:
+    """A `measure` and a `run` have one setting each, and the change is that of the setting."""
+    settings_a, settings_b = ({trial.setting for trial in trials} for trials in (a, b))
+    if len(settings_a) > 1 or len(settings_b) > 1 or settings_a == settings_b:
+        return Pair(a, b)
+    knobs = asdict(b[0].setting)
+    renamed = [replace(t, rows=tuple(replace(row, **knobs) for row in t.rows)) for t in a]
+    return Pair(renamed, b, a[0].setting)
 
 
 def _usable_curves(side: Side) -> list[list[Trial]]:
@@ -120,7 +131,9 @@ def warming_c(pair: Pair) -> dict[Setting | None, float]:
     A warm chip leaks more. A workload that runs first in one sweep and last in another differs at
     every setting, and no interval or repeat within either run shows it.
     """
-    a, b = map(_temperatures_c, pair)
+    if pair.setting_a is not None:  # a GPU that a setting keeps cooler is part of its effect
+        return {}
+    a, b = map(_temperatures_c, (pair.a, pair.b))
     by_setting: dict[Setting | None, float] = {s: b[s] - a[s] for s in a if s in b}
     return by_setting | {None: fmean(by_setting.values())} if by_setting else {}
 

@@ -44,7 +44,7 @@ class Compared(NamedTuple):
 
 
 def compare_settings(pair: Pair, figure: str, noise: float | None) -> dict[Setting, Compared]:
-    repeats = [_repeats(trials, figure, noise) for trials in pair]
+    repeats = [_repeats(trials, figure, noise) for trials in (pair.a, pair.b)]
     sets = [[own for by_group in run.values() for own in by_group.values()] for run in repeats]
     # A run too small to show its own scatter is taken to scatter as the other does.
     either = unexplained_margin([*sets[0], *sets[1]])

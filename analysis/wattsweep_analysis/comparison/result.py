@@ -65,6 +65,7 @@ class WorkloadChange:
     time: RelativeChange
     least_energy: tuple[Setting | None, Setting | None]  # the recommendation of A and of B
     settings: tuple[SettingChange, ...]
+    setting_a: Setting | None = None  # where each run has one setting, and A's is not B's
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,6 @@ from wattsweep_analysis.savings.jobs import Floats, Ints, Jobs, codes, jobs_of
 from wattsweep_analysis.savings.ratio import Ratio, default_over_profile
 from wattsweep_analysis.savings.reading import Ledgers
 from wattsweep_analysis.savings.result import Basis, Figure, Rates, Saved, Savings, SavingsRow
-from wattsweep_core.errors import InputError
 from wattsweep_core.quantities import counted
 
 # Each is part of what makes a kind, so that no kind is split among groups.
@@ -27,8 +26,6 @@ _LAST_TIME_S = 2.5e11  # datetime's years end soon after
 
 def build_savings(ledgers: Ledgers, by: str, rates: Rates, since_s: float = -math.inf) -> Savings:
     jobs = jobs_of(ledgers.rows, since_s, rates.host_w_per_gpu)
-    if not len(jobs.kind):
-        raise InputError("The ledgers hold no job from that time.", "Give an earlier --since.")
     # For each job, what its profile did to all jobs that could be compared: value, low and high.
     ratios = np.full((len(jobs.kind), 3), np.nan)
     for _, members in _groups(jobs, "profile"):

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wattsweep_core.errors import InputError
 from wattsweep_core.ledger import Assigned, Outcome
 
 Floats, Ints, Bools = NDArray[np.float64], NDArray[np.int64], NDArray[np.bool_]
@@ -44,12 +45,16 @@ def codes(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:
 
 
 def jobs_of(rows: pa.Table, since_s: float, host_w_per_gpu: float) -> Jobs:
+    if not len(rows):
+        raise InputError("The ledgers hold no job.", "A job is added when it has ended.")
     rows = _without_copies(rows)
     job = _joint_codes([codes(rows[name])[0] for name in ("scheduler", "cluster", "job_id")])
     start_s = rows["start_time"].cast(pa.int64()).to_numpy() / 1000
-    end_s = np.full(job.max(initial=-1) + 1, -np.inf)
+    end_s = np.full(job.max() + 1, -np.inf)
     np.maximum.at(end_s, job, start_s + np.nan_to_num(_amounts(rows["time_s"])))
-    if not (is_recent := end_s >= since_s).all():  # whole jobs, never some of their nodes
+    if not (is_recent := end_s >= since_s).any():
+        raise InputError("The ledgers hold no job from that time.", "Give an earlier --since.")
+    if not is_recent.all():  # whole jobs, never some of their nodes
         return jobs_of(rows.filter(is_recent[job]), since_s, host_w_per_gpu)
 
     def total(values: Floats | Bools) -> Floats:
@@ -98,7 +103,7 @@ def jobs_of(rows: pa.Table, since_s: float, host_w_per_gpu: float) -> Jobs:
 def _without_copies(rows: pa.Table) -> pa.Table:
     """A ledger may be given twice, or beside an older copy. A GPU starts one job at a time."""
     key = _joint_codes([codes(rows[name])[0] for name in ("gpu_uuid", "start_time")])
-    if key.max(initial=-1) + 1 == len(key):
+    if key.max() + 1 == len(key):
         return rows
     return rows.take(np.unique(key, return_index=True)[1])
 
@@ -106,7 +111,7 @@ def _without_copies(rows: pa.Table) -> pa.Table:
 def _joint_codes(columns: list[Ints]) -> Ints:
     joint = columns[0]
     for column in columns[1:]:
-        joint = codes(pa.chunked_array([joint * (column.max(initial=0) + 1) + column]))[0]
+        joint = codes(pa.chunked_array([joint * (column.max() + 1) + column]))[0]
     return joint
 
 

@@ -14,6 +14,7 @@ from wattsweep_analysis.curves.estimate import Z_95
 from wattsweep_analysis.savings.jobs import Bools, Floats, Ints
 
 FEWEST_JOBS = 10  # on each side
+_WIDEST_MARGIN = 0.5
 
 
 class Ratio(NamedTuple):
@@ -25,7 +26,7 @@ class Ratio(NamedTuple):
 
 
 def default_over_profile(amount: Floats, kind: Ints, on_profile: Bools) -> Ratio | None:
-    """Each kind must have jobs on both sides. None if they are too few to bound the ratio."""
+    """Each kind must have jobs on both sides. None if they are too few for their spread."""
     if min(on_profile.sum(), (~on_profile).sum()) < FEWEST_JOBS:
         return None
     kind = np.unique(kind, return_inverse=True)[1]
@@ -40,6 +41,11 @@ def default_over_profile(amount: Floats, kind: Ints, on_profile: Bools) -> Ratio
     of_default = float(weight @ (squares_d - sum_d**2 / n))
     of_profile = float(weight @ (squares_p - sum_p**2 / n))
     joint = float(weight @ (sum_p * sum_d / n))
+    # Judged on both sides together, which is the same whichever jobs drew what. To answer only
+    # when the interval itself came out narrow would favour the draws that mislead.
+    margin = Z_95 * math.sqrt(max(of_default - 2 * joint + of_profile, 0.0))
+    if margin > _WIDEST_MARGIN * float(n_p @ ((sum_p + sum_d) / n)):
+        return None
     a = at_profile**2 - Z_95**2 * of_profile
     b = at_default * at_profile - Z_95**2 * joint
     c = at_default**2 - Z_95**2 * of_default

@@ -27,9 +27,10 @@ def headline(result: Savings) -> str:
         return "There is too little data to tell what was saved."
     energy_kwh = measured.energy_kwh
     if energy_kwh.low > 0:
-        return f"The profiles saved {amount(energy_kwh.value)} kWh."
+        return f"The profiles saved {amount(energy_kwh.value)} kWh ({bounds(energy_kwh)})."
     if energy_kwh.high < 0:
-        return f"The profiles cost {amount(-energy_kwh.value)} kWh more than the default."
+        more = Figure(-energy_kwh.value, -energy_kwh.high, -energy_kwh.low)
+        return f"The profiles used {amount(more.value)} kWh more ({bounds(more)})."
     return "No saving is proven: the interval includes zero."
 
 

@@ -24,6 +24,11 @@
 {{- if and (.Values.daemon | default dict).enabled (not $agents.siteConfig) }}
 {{- fail "The daemon admits nobody without a site config. Put an [access] table in agents.siteConfig." }}
 {{- end }}
+{{- with .Values.daemon }}
+{{- if and .profileNamespaces (not .enabled) }}
+{{- fail "It is the daemon that gives pods their profiles. Set daemon.enabled=true." }}
+{{- end }}
+{{- end }}
 {{- if .Values.sweep.enabled }}
 {{- if not .Values.cluster.enabled }}
 {{- fail "A sweep needs agents to run on. Set cluster.enabled=true." }}

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from wattsweep.plans.plan import PathLike
 from wattsweep_agents.rollout.ledger import read_ledger_config
@@ -47,8 +48,8 @@ def savings(
         InputError: no ledger can be read, or an argument is wrong.
     """
     by = one_of(by, tuple(GROUPINGS), "grouping")
-    given = {"price_per_kwh": price, "co2_g_per_kwh": co2, "pue": pue}
-    assumed = Assumptions(None, **{key: each for key, each in given.items() if each is not None})
+    given: dict[str, Any] = {"price_per_kwh": price, "co2_g_per_kwh": co2, "pue": pue}
+    assumed = Assumptions(**{key: each for key, each in given.items() if each is not None})
     rates = Rates(
         price_per_kwh=assumed.price_per_kwh,
         co2_g_per_kwh=assumed.co2_g_per_kwh,

@@ -58,6 +58,13 @@ def show_comparison(result: Comparison) -> None:
         f"{counted(result.comparisons, 'comparison')} together ({FALSE_ALARMS:.0%} false alarms).",
         style="dim",
     )
+    moved = [
+        f"{workload.workload} from {workload.setting_a} to {workload.settings[0].setting}"
+        for workload in result.workloads
+        if workload.setting_a is not None
+    ]
+    if moved:
+        out.print(f"The setting changed: {some_of(moved)}.")
     for remark in _remarks(result):
         out.print(remark, style="yellow")
     a, b = result.provenance
