@@ -108,7 +108,14 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
             **options,
         )
     job = {"exit_code": result.exit_code, "whole_job": result.whole_job}
-    code = _show_run(result.run, result.answer, as_json, **job if options["keep_running"] else {})
+    extra: dict[str, object] = {**job} if options["keep_running"] else {}
+    if options["balance"]:
+        extra["balance"] = result.balance
+    code = _show_run(result.run, result.answer, as_json, **extra)
+    if result.balance and not as_json:
+        from wattsweep.cli.views.balance import show_balance
+
+        show_balance(result.balance, result.run.manifest.gpus)
     # Every trial may succeed and still leave no answer, as when there is no power reading.
     lacking = [answer.energy_saving is None for answer in result.answer.recommendations]
     if any(lacking) and not code:
