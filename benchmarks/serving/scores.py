@@ -9,6 +9,7 @@ from benchmarks.serving.cases import GOALS, HOUR_S, SHARES, Outcome, loads
 from benchmarks.serving.rivals import best_saving, high_while_waiting, one_clock
 from tests.support.llm_server import TABLES, Server, Traffic
 from tests.support.virtual_serving import LADDER, VirtualServing
+from wattsweep.serving.loop import READ_EVERY_S
 
 TUNED_S = 900
 _SURGE_S = (300, 340)
@@ -140,7 +141,8 @@ def surged(table, seed):
             # A new clock takes this long to arrive.
             server.advance(step.elapsed_s + server.switch_s + 1e-6)
             reads.append((step.elapsed_s, step.traffic.waiting, server.lock_mhz))
-    return [reaction_s + server.switch_s for reaction_s in reactions_s(reads)]
+    # The queue may have shown just after the read before.
+    return [READ_EVERY_S + own_s + server.switch_s for own_s in reactions_s(reads)]
 
 
 def report_surge(seeds):

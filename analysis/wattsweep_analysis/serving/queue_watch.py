@@ -9,7 +9,7 @@ from wattsweep_core.latency import LatencyTarget
 from wattsweep_core.traffic import Traffic
 
 _SURGE_BACKLOG = 3.0
-_SURGE_AFTER_S = 0.6
+_SURGE_AFTER_S = 0.4  # the third read in a row, so the default is in force within a second
 _RATE_SPAN_S = 60.0
 _RECENT_S = 10.0
 _RECENT_READS = 40
