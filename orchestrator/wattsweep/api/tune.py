@@ -144,7 +144,7 @@ def _tune(
             recorder.note(_COMMAND_NOTE)
         coordinator.run()
     run = _stored_run(recorder)
-    whole_job, balance = tuple(coordinator.whole_job), getattr(schedules[-1], "balance", None)
+    whole_job, balance = tuple(coordinator.whole_job), schedules[-1].balance
     return Tuned(recommend(run), run, coordinator.child_exit_code, whole_job, balance)
 
 

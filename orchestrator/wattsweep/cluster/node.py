@@ -80,9 +80,9 @@ class NodeReport:
     address: str = ""  # at which the other nodes reach it
 
 
-def survey_this_node(recover: bool) -> NodeReport:
+def survey_this_node(recover: bool, settings: NodeSettings | None = None) -> NodeReport:
     """Runs in a Ray worker. With `recover`, left-over changes are undone before the inventory."""
-    settings = NodeSettings.from_environment()
+    settings = settings or NodeSettings.from_environment()
     notes = [recovery.message for recovery in recover_all()] if recover else []
     site_config = _NO_SITE_CONFIG
     try:

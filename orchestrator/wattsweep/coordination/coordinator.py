@@ -13,6 +13,7 @@ from wattsweep.coordination.job_keeper import JobKeeper
 from wattsweep.coordination.recorder import Recorder
 from wattsweep.coordination.schedule import Dropped, Schedule, SharingSchedule, TrialRequest
 from wattsweep.coordination.session import Session
+from wattsweep.engines.engine import agent_lost
 from wattsweep.plans.fleet import GpuGroup
 from wattsweep.plans.resolve import ResolvedPlan
 from wattsweep.updates import GpuReleased, Note, Progress, TrialStarted
@@ -46,7 +47,7 @@ class GroupState:
     trials_begun: int = 0
     faults_in_a_row: int = 0
     retired: bool = False
-    is_lost: bool = False  # its agents were, and new ones are awaited
+    lost_s: float | None = None  # when its agents were lost, while new ones are awaited
     # The agents whose answers it waits for, and the first error among them.
     awaited: set[str] = field(default_factory=set)
     error: WattsweepError | None = None
@@ -63,6 +64,7 @@ _TRIES_AFTER_LOSS = 4  # one more than a group gets, so that another group has a
 _TRIES_AFTER_FAILURE = 2
 _BATCHES_PER_S = 200  # from all agents together; the more agents, the larger their batches
 _FATAL_TO_A_GROUP = (GpuBusyError, GpuLostError, NoPermissionError, RestoreError)
+_USUAL_REVIVAL_S = 5.0
 _POLL_S = 0.5
 _MOST_EVENTS_AT_ONCE = 512
 
@@ -132,14 +134,14 @@ class Coordinator:
                 if self._session.changes_gpus:
                     self._keeper.require_no_sigterm()
             if not (finished := self._gather()):
+                if self._sharing and not self._under_way:
+                    self._give_up_lost_groups()
                 continue
             states = [self._by_gpu[event.gpu_uuid] for event in finished]
             outcomes = [(s, self._on_finished(s, e)) for s, e in zip(states, finished, strict=True)]
             self._store([(state, rows) for state, rows in outcomes if rows is not None])
             for state in states:
                 self._advance(state)
-            if self._sharing and not (self._under_way or self._sharing.trials_left):
-                self._give_up_lost_groups()
             while self._sharing and self._sharing.has_moved_work():
                 self._offer_work()
             self._report()
@@ -165,12 +167,17 @@ class Coordinator:
         return finished
 
     def _give_up_lost_groups(self) -> None:
-        """The work is done, so a node that is gone is not waited for."""
-        for state in self._states.values():
-            if state.is_lost and state.awaited and not state.retired:
-                state.retired = True
-                self._schedule.retire(state.group, state.request, "Its agent was lost.")
-                self._session.give_up(state.group.uuids)
+        """The others are done, so a node that is gone is awaited only if none can stand in."""
+        for pool in self._resolved.pools:
+            states = [self._states[group] for group in pool.groups]
+            has_stand_in = not self._resolved.plan.each_gpu and any(s in self._idle for s in states)
+            for state in states if has_stand_in or not self._schedule.trials_left else ():
+                if state.lost_s and time.monotonic() - state.lost_s > _USUAL_REVIVAL_S:
+                    state.lost_s = None
+                    self._set_aside(state, agent_lost(state.group.gpus[0], "has not come back"))
+                    self._session.give_up(state.group.uuids)
+                    self._offer_work()
+                    self._report()
 
     def _offer_work(self) -> None:
         idle, self._idle = self._idle, {}
@@ -228,7 +235,7 @@ class Coordinator:
         state.error = state.error or event.error
         if state.awaited:
             return None
-        error, state.error, state.is_lost = state.error, None, False
+        error, state.error, state.lost_s = state.error, None, None
         trial, state.trial = state.trial, None
         self._under_way -= trial is not None and trial.phase is not Phase.HOLD
         if state.retired:
@@ -266,7 +273,7 @@ class Coordinator:
             self._retire(state, error)
         elif is_loss:
             self._recorder(Note(f"{error.cause} The point in flight is discarded."))
-            state.is_lost = isinstance(error, AgentLostError)
+            state.lost_s = time.monotonic() if isinstance(error, AgentLostError) else None
             self._ask_each(state, self._session.revival)
 
     def _on_fault_beside_job(
@@ -318,6 +325,10 @@ class Coordinator:
             state.request = None
 
     def _retire(self, state: GroupState, error: WattsweepError) -> None:
+        self._set_aside(state, error)
+        self._ask_each(state, Release())
+
+    def _set_aside(self, state: GroupState, error: WattsweepError) -> None:
         state.retired, self._recorder.is_whole = True, False
         if isinstance(error, RestoreError):
             self._session.unrestored.append(error)
@@ -325,7 +336,6 @@ class Coordinator:
         self._recorder(Note(f"{state.group.label} is set aside. {error}"))
         self._schedule.retire(state.group, state.request, str(error))
         state.request = None
-        self._ask_each(state, Release())
         for uuid in state.group.uuids:
             self._recorder(GpuReleased(uuid))
 

@@ -36,6 +36,7 @@ class Cluster:
         self._linked: dict[str, RemoteNode] = {}
 
     def engine_for(self, resolved: ResolvedPlan) -> Engine:
+        self._ray.keep_only([gpu_spec.info.uuid for gpu_spec in resolved.gpu_specs])
         if resolved.plan.launch is None:
             return self._ray
         from wattsweep.engines.spanning.engine import SpanningEngine
@@ -82,7 +83,9 @@ def joined_cluster(plan: Plan, tell: OnUpdate, *, changes_gpus: bool) -> Iterato
             if plan.min_nodes:
                 waiting = f"The run waits for the cluster at {head} (--min-nodes {plan.min_nodes})."
                 tell(Note(waiting))
-            nodes = ray.survey(head, plan.min_nodes, recover=changes_gpus)
+            # A launcher may ask Ray for the same GPUs.
+            reserve = plan.launch != "once"
+            nodes = ray.survey(head, plan.min_nodes, recover=changes_gpus, reserve=reserve)
         yield stack.enter_context(closing(Cluster(ray, nodes)))
 
 

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.cli import run_cli
+from tests.support.cluster import job as gpu_job
 from tests.support.spanning import Lockstep, set_apart
 from tests.support.standin import SETTERS
 from tests.support.waiting import wait_until
@@ -142,12 +143,29 @@ def test_a_lost_agent_puts_every_gpu_back_and_the_job_goes_on(cluster):
     ("arguments", "text"),
     [
         (("measure", "--launch", "each", "--", "true"), "give --slurm"),
-        (("tune", "--address", "127.0.0.1", "-w", "gemm"), "your own command"),
-        (("sweep", "--address", "127.0.0.1", "--launch", "once", "--", "true"), "--nodes-per-job"),
-        (("measure", "--slurm", "--address", "127.0.0.1", "--", "true"), "Use one of them"),
+        (("tune", "--address", "127.0.0.1:1", "-w", "gemm"), "your own command"),
+        (
+            ("sweep", "--address", "127.0.0.1:1", "--launch", "once", "--", "true"),
+            "--nodes-per-job",
+        ),
+        (("measure", "--slurm", "--address", "127.0.0.1:1", "--", "true"), "Use one of them"),
         (("measure", "--slurm", "--", "true"), "not inside a Slurm allocation"),
     ],
 )
 def test_options_that_cannot_work_together_are_refused(arguments, text, tmp_path):
     done = run_cli(*arguments, cwd=tmp_path, env={"SLURM_JOB_NODELIST": ""}, expect=2)
     assert text in " ".join(done.stderr.split())
+
+
+def test_a_finished_sweep_does_not_wait_for_a_node_that_is_gone(cluster):
+    """It comes last, since the node stays away."""
+    gone, out = cluster.nodes[1], cluster.folder / "finished"
+    flags = ("--gpus", 0, "--core", "900,1200", "--max-time", "0.5s", *QUICK, "--out", out)
+    command = gpu_job(f"[ $CUDA_VISIBLE_DEVICES != {gone.gpus.uuids[0]} ] || sleep 600", work=0.1)
+    with cluster.running(*on(cluster, "sweep", *flags, "--", *command)) as sweep:
+        sweep.wait_for(lambda: gone.host.pids("sleep"))
+        gone.crash()
+        sweep.finish(expect=3)
+    run = open_run(out)
+    assert {point.core_mhz for point in run.points if point.usable} == {None, 900, 1200}
+    assert any("has not come back" in note for note in run.manifest.notes), run.manifest.notes

@@ -1,15 +1,15 @@
-"""The batch script on two nodes, with stand-ins for Slurm and sudo. Only its agents are root."""
+"""One command starts and ends its own agents, under real Slurm and real sudo on two nodes."""
 
-import os
-import pwd
+import json
 import shlex
-import subprocess
+import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import cli_argv
-from tests.support.cluster import job
+from tests.support.programs import unpacked_package
+from tests.support.slurm import USERS, gpu_job, slurm_cluster
+from tests.support.spanning import Lockstep
 from tests.support.waiting import wait_until
 from wattsweep_core.store.manifest import RunState
 from wattsweep_core.store.reader import open_run
@@ -17,72 +17,90 @@ from wattsweep_core.store.reader import open_run
 pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).parents[3] / "examples" / "slurm" / "sweep.sbatch"
-SKIP_FLAGS = 'while [ "${1#--}" != "$1" ]; do shift; done'
+BOTH_NODES = ("--nodes=2", "--gres=gpu:1")
+# Without SETENV, and only for alice.
+SUDO_RULE = "alice ALL=(root) NOPASSWD: /usr/local/bin/wattsweep"
 
 
-def stand_ins(cluster, user):
-    tasks = [
-        shlex.join(
-            node.argv("env", f"SLURMD_NODENAME={node.name}", *map("=".join, node.own_env.items()))
-        )
-        for node in cluster.nodes
-    ]
-    drop_root = f"setpriv --reuid {user.pw_uid} --regid {user.pw_gid} --clear-groups"
-    return {
-        "hostname": f"echo {cluster.address}",
-        "srun": f"{SKIP_FLAGS}\ninput=$(cat)\n"
-        + "".join(f'echo "$input" | {task} "$@" &\n' for task in tasks)
-        + "wait",
-        "sudo": f'{SKIP_FLAGS}\nexec env -u WATTSWEEP_TOKEN BY_SUDO=1 "$@"',
-        "wattsweep": f'[ "$BY_SUDO" ] || user="{drop_root}"\n'
-        f'exec $user {shlex.join(cli_argv())} "$@"',
-    }
+@pytest.fixture(scope="module")
+def slurm():
+    sudo = shlex.quote(str(unpacked_package("sudo")))
+    with slurm_cluster(gpus=2) as slurm:
+        install = f"cp -a {sudo}/etc {sudo}/usr /; chmod 440 /etc/sudoers"
+        slurm.login.run(f"{install}; echo '{SUDO_RULE}' >/etc/sudoers.d/alice", user="root")
+        for node in slurm.nodes:
+            hosts = node.folder / "hosts"
+            as_debian = f"(echo 127.0.1.1 {node.name}; grep -v {node.name} /etc/hosts) >{hosts}"
+            node.run(f"{as_debian}; mount --bind {hosts} /etc/hosts", user="root")
+        yield slurm
 
 
-def test_a_job_that_runs_out_of_time_is_finished_by_the_next(empty_cluster):
-    cluster, user = empty_cluster, pwd.getpwnam("nobody")
-    nodes = [cluster.add_node(name) for name in ("n1", "n2")]
-    work, programs = cluster.folder / "work", cluster.folder / "bin"
-    work.mkdir()
-    os.chown(work, user.pw_uid, user.pw_gid)
-    programs.mkdir()
-    for name, text in stand_ins(cluster, user).items():
-        (programs / name).write_text(f"#!/bin/sh\n{text}\n")
-        (programs / name).chmod(0o755)
-    env = {
-        **{k: v for k, v in cluster.env.items() if k not in ("WATTSWEEP_TOKEN", "TMPDIR")},
-        "TMPDIR": str(work),
-        "PATH": f"{programs}:{os.environ['PATH']}",
-        "WATTSWEEP": str(programs / "wattsweep"),
-        "SLURMD_NODENAME": "n1",
-        "SLURM_JOB_NUM_NODES": "2",
-        "SLURM_JOB_UID": str(user.pw_uid),
-    }
-    out, log = work / "run", cluster.folder / "slurm.out"
-    plan = ("--core", "600:max:8", "--preset", "quick", "--max-time", "0.5s", "--lease", "30s")
-    argv = nodes[0].argv("bash", SCRIPT, "run", *plan, "--", *job("touch ran", work=0.1))
+def locks(slurm):
+    return [node.gpus.state(gpu).core_lock for node in slurm.nodes for gpu in (0, 1)]
 
-    def submit():
-        with log.open("a") as file:
-            return subprocess.Popen(argv, env=env, cwd=work, stdout=file, stderr=file)
 
-    def wait_for(batch, exit_code):
-        assert batch.wait(240) == exit_code, log.read_text()
-        for node in nodes:
-            wait_until(lambda node=node: not node.host.kill())
-            assert node.is_as_found
+def output_of(slurm, job):
+    return (slurm.home / f"slurm-{job}.out").read_text()
 
-    batch = submit()
-    wait_until(
-        lambda: batch.poll() or ((out / "manifest.json").exists() and open_run(out).points), 240
-    )
-    batch.terminate()
-    wait_for(batch, 143)
+
+def test_run_sets_the_jobs_own_gpu_on_each_node_and_ends_its_agents(slurm):
+    job = Lockstep(slurm.home, [0.3, 0.3], steps=8)
+    run = "wattsweep run --slurm --launch each --lease 60s --core 1200 --json --"
+    steps = "sleep 1; squeue --steps --noheader --format=%j >steps"
+    batch = slurm.submit(f"{run} {shlex.join(job.argv)} >run.json && {steps}", *BOTH_NODES)
+    slurm.wait_for(batch, "COMPLETED")
+    points = json.loads((slurm.home / "run.json").read_text())["points"]
+    assert [(p["node"], p["achieved_core_mhz"]) for p in points] == [("n1", 1200), ("n2", 1200)]
+    assert job.ran_once_to_its_end
+    assert "wattsweep" not in (slurm.home / "steps").read_text()
+    assert not any(locks(slurm))
+    assert not any(node.gpus.setter_calls(1) for node in slurm.nodes)
+
+
+def test_measure_of_an_srun_takes_in_all_nodes_unasked_and_without_sudo(slurm):
+    measure = f"wattsweep measure --json -- srun {gpu_job(seconds=2)} >measured.json"
+    slurm.wait_for(batch := slurm.submit(measure, *BOTH_NODES, user="bob"), "COMPLETED")
+    points = json.loads((slurm.home / "measured.json").read_text())["points"]
+    assert [point["node"] for point in points] == ["n1", "n2"]
+    for point, node in zip(points, slurm.nodes, strict=True):
+        work = node.gpus.jobs()[-1]
+        idle_j = 70 * (point["time_s"] - (work.end_s - work.start_s))
+        assert point["energy_j"] == pytest.approx(work.energy_j + idle_j, rel=0.05)
+    assert "left out" not in output_of(slurm, batch)
+
+
+def submit_script(slurm, *arguments, user="alice"):
+    script = shutil.copy(SCRIPT, slurm.home)
+    flags = ["--parsable", "--nodes=2", "--gpus-per-node=1"]
+    return slurm.login.run(shlex.join(["sbatch", *flags, script, *arguments]), user=user).strip()
+
+
+def test_a_sudo_that_refuses_ends_the_job_at_once_and_says_so(slurm):
+    batch = submit_script(slurm, "refused", "--core", "900", "--", "true", user="bob")
+    slurm.wait_for(batch, "FAILED")
+    assert "a password is required" in " ".join(output_of(slurm, batch).split())
+
+
+def test_a_sweep_that_runs_out_of_time_ends_well_and_is_finished_by_the_next(slurm):
+    out = slurm.home / "swept"
+    plan = ("--core", "600:max:12", "--preset", "quick", "--max-time", "0.5s", "--lease", "60s")
+    arguments = ("swept", *plan, "--", "sh", "-c", f"touch ran; exec {gpu_job(work=0.1)}")
+    batch = submit_script(slurm, *arguments)
+
+    def has_points():
+        assert slurm.state(batch) in ("PENDING", "RUNNING"), slurm.logs()
+        return (out / "manifest.json").exists() and open_run(out).points
+
+    wait_until(has_points, 240)
+    slurm.login.run(f"scancel --batch --signal=USR1 {batch}")  # as --signal does near the limit
+    slurm.wait_for(batch, "COMPLETED")
     assert open_run(out).manifest.state is RunState.PARTIAL
-    wait_for(submit(), 0)
+    assert not any(locks(slurm))
 
+    slurm.wait_for(submit_script(slurm, *arguments), "COMPLETED")
     points = open_run(out).points
     clocks_mhz = [point.core_mhz for point in points if not point.is_default]
-    assert len(clocks_mhz) == len(set(clocks_mhz)) == 8
+    assert len(clocks_mhz) == len(set(clocks_mhz)) == 12
     assert {point.node for point in points} == {"n1", "n2"}
-    assert (work / "ran").stat().st_uid == out.stat().st_uid == user.pw_uid
+    assert (slurm.home / "ran").stat().st_uid == out.stat().st_uid == USERS["alice"]
+    assert not any(locks(slurm))

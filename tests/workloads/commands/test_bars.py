@@ -360,3 +360,13 @@ def test_tune_passes_over_a_bar_on_the_cpu_and_measures_the_steps_of_the_next(tm
     steps = job.spans("step")
     true_saving = 1 - job.cost(steps, core_mhz=1200).energy_j / job.cost(steps).energy_j
     assert answer["energy_saving"] == pytest.approx(true_saving, abs=0.1)
+
+
+def test_a_bar_that_a_launcher_passes_on_in_bursts_times_no_steps():
+    progress, notes = ProgressLog(), []
+    lines = BarLines(BarSteps(progress, notes.append).take)
+    for first in range(0, 100, 10):
+        burst = (tqdm.format_meter(done, 100, done / 2) for done in range(first, first + 10))
+        lines.feed("".join(f"\r{drawing}" for drawing in burst), (first + 10) / 2)
+    assert progress.take_progress() == []
+    assert ["holds the bar that counts to 100 back" in note for note in notes] == [True]

@@ -14,6 +14,8 @@ _ADVANCES_TO_CHOOSE, _TIME_TO_CHOOSE_S = 3, 2.0
 _TIMES_AS_LONG_TO_REPLACE = 2
 _LONGEST_LAG_OF_RANKS_S = 2.0
 _TOTALS_ALIKE = 0.05  # epochs differ a little where batches are packed
+# Drawings that arrive within the first, and that the bar spreads over the second, were held back.
+_AT_ONCE_S, _HELD_BACK_S = 0.02, 2.0
 _MOST_BARS = 32
 _EVALUATION = "eval"
 
@@ -26,6 +28,8 @@ class _Bar:
         self.moved_s = time_s
         self.advances = 0
         self.running_s = 0.0
+        self.burst_s: float | None = None  # the bar's own time, in drawings that came at once
+        self.was_held_back = False
         self._restarted_s = -math.inf
         self._stride = 0  # steps between the last two drawings
         self._not_drawn = 0
@@ -67,6 +71,10 @@ class _Bar:
             return 0  # a rank that is still in the round before
         if not steps:
             return 0
+        is_burst = time_s - self.moved_s < _AT_ONCE_S
+        self.burst_s = (
+            (self.burst_s or 0) + drawing.elapsed_s - last.elapsed_s if is_burst else None
+        )
         self.advances += 1
         self.running_s += time_s - self.moved_s
         self.last, self.moved_s, self._stride = drawing, time_s, steps
@@ -150,7 +158,13 @@ class BarSteps:
         return self._bars[-1]
 
     def _consider(self, bar: _Bar) -> None:
-        if self.gpu_is_idle:
+        if (bar.burst_s or 0.0) >= _HELD_BACK_S and not bar.was_held_back:
+            bar.was_held_back = True
+            self._tell(
+                f"Something holds {bar.name} back, so it cannot time steps while that lasts. "
+                "Turn the launcher's buffering off, or call wattsweep.step()."
+            )
+        if self.gpu_is_idle or (bar.was_held_back and bar.burst_s is not None):
             bar.advances, bar.running_s = 0, 0.0
         elif (
             bar.last.purpose is Purpose.TRAINING

@@ -46,13 +46,16 @@ class RayEngine:
         return self._node_channel
 
     def survey(
-        self, head: Address, min_nodes: int | None, *, recover: bool
+        self, head: Address, min_nodes: int | None, *, recover: bool, reserve: bool = False
     ) -> list[NodeReport | str]:
-        """With `min_nodes`, wait for the head and that many nodes, as a batch job must."""
+        """With `min_nodes`, wait for the head and that many nodes, as a batch job must.
+
+        With `reserve`, the free GPUs of Ray's own nodes are kept from its other tasks.
+        """
         wait_s = _WAIT_FOR_NODES_S if min_nodes else 0.0
         node = RayNodeConfig(*reach_head(head, wait_s), is_head=False)
         self._head = node.head
-        self._relay.send(("join", node, min_nodes or 1, wait_s, recover))
+        self._relay.send(("join", node, min_nodes or 1, wait_s, recover, reserve))
         return list(self._receive())
 
     def host(
@@ -61,7 +64,7 @@ class RayEngine:
         """Be the head of a new cluster, and `survey` it. `check` raises if waiting is in vain."""
         self._head = head
         node = RayNodeConfig(head, head.host, is_head=True)
-        self._relay.send(("join", node, nodes, _WAIT_FOR_NODES_S, recover))
+        self._relay.send(("join", node, nodes, _WAIT_FOR_NODES_S, recover, False))
         while (answers := self._receive(_CHECK_EVERY_S)) is None:
             try:
                 check()
@@ -69,6 +72,10 @@ class RayEngine:
                 self._relay.kill()  # it would go on waiting
                 raise
         return list(answers)
+
+    def keep_only(self, gpu_uuids: Sequence[str]) -> None:
+        """Gives the other GPUs that were reserved back to Ray."""
+        self._relay.send(("keep_only", gpu_uuids))
 
     def call_on_nodes(self, calls: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
         """By node name, after `survey`: each call's result, or else a WattsweepError."""

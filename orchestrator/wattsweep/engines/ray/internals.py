@@ -89,7 +89,7 @@ def private_folder() -> Path:
 
 def restore_callers_environment() -> None:
     """For a worker that has started: workloads need the caller's home, for their caches."""
-    for name, value in json.loads(os.environ[_CALLER_VARIABLE]).items():
+    for name, value in json.loads(os.environ.get(_CALLER_VARIABLE, "{}")).items():
         os.environ.pop(name, None)
         if value is not None:
             os.environ[name] = value

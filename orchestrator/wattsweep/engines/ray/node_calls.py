@@ -7,6 +7,7 @@ from typing import Any
 import ray
 
 from wattsweep.engines.ray.internals import restore_callers_environment
+from wattsweep.engines.ray.shared_cluster import SharedCluster
 from wattsweep_core.errors import WattsweepError
 
 _ANSWER_TIMEOUT_S = 180.0
@@ -20,12 +21,12 @@ def _call(pickled: bytes) -> bytes:
         return pickle.dumps(error)
 
 
-def call_on_nodes(calls: Mapping[str, bytes]) -> dict[str, bytes]:
+def call_on_nodes(calls: Mapping[str, bytes], cluster: SharedCluster) -> dict[str, bytes]:
     """By each node's resource: the pickled result, or a pickled WattsweepError."""
     # A worker that has loaded NVML is not kept for an agent.
     task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(_call)
     asked: dict[Any, str] = {
-        task.options(resources={name: 1}).remote(call): name for name, call in calls.items()
+        task.options(**cluster.placed_on(name)).remote(call): name for name, call in calls.items()
     }
     answered, _ = ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_TIMEOUT_S)
     results = {}

@@ -22,6 +22,7 @@ from wattsweep.engines.ray.child import Parent, serve_parent
 from wattsweep.engines.ray.internals import RayNode, RayNodeConfig, with_back_pressure
 from wattsweep.engines.ray.node_actor import NodeActor
 from wattsweep.engines.ray.node_calls import call_on_nodes
+from wattsweep.engines.ray.shared_cluster import SharedCluster
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
 from wattsweep_core.gpu import GpuInfo
@@ -51,16 +52,16 @@ class RemoteAgent:
     Every method runs in the relay's event loop.
     """
 
-    def __init__(self, gpu: GpuInfo, gpu_spec: bytes, resource: str | None, send: Send) -> None:
+    def __init__(self, gpu: GpuInfo, gpu_spec: bytes, place: dict[str, Any], send: Send) -> None:
         self.actor: Any = None
         self._gpu, self._gpu_spec, self._send = gpu, gpu_spec, send
-        self._resources = {resource: 1} if resource else {}
+        self._place = place
         self._unanswered = 0
         self._streams: set[asyncio.Task[bytes]] = set()
         self._how_lost = ""
 
     async def start(self, timeout_s: float, *, may_retry: bool = True) -> None:
-        actor = _ACTOR_CLASS.options(resources=self._resources).remote()
+        actor = _ACTOR_CLASS.options(**self._place).remote()
         try:
             error = await asyncio.wait_for(actor.open.remote(self._gpu_spec), timeout_s)
         except (TimeoutError, ray.exceptions.RayError) as failure:
@@ -140,6 +141,7 @@ class Relay:
         self._parent, self._at_end = parent, at_end
         self._agents: dict[str, RemoteAgent] = {}
         self._nodes: dict[str, Any] = {}  # their servers, by resource
+        self._shared = SharedCluster()
         self._loop = asyncio.new_event_loop()
         self._sender = ThreadPoolExecutor(1)
         self._tasks: set[Future[Any]] = set()  # the loop itself keeps only weak references
@@ -150,19 +152,25 @@ class Relay:
             method, *arguments = self._parent.recv()
             getattr(self, method)(*arguments)
 
-    def join(self, node: RayNodeConfig, min_nodes: int, wait_s: float, recover: bool) -> None:
+    def join(
+        self, node: RayNodeConfig, min_nodes: int, wait_s: float, recover: bool, reserve: bool
+    ) -> None:
         from wattsweep.engines.ray.survey import survey_nodes  # it needs NumPy
 
         self._start_ray(node)
-        self._parent.send(survey_nodes(node.head, min_nodes, wait_s, recover))
+        ours = survey_nodes(node.head, min_nodes, wait_s, recover)
+        self._parent.send(self._shared.survey(ours, recover=recover, reserve=reserve))
+
+    def keep_only(self, gpu_uuids: Sequence[str]) -> None:
+        self._shared.keep_only(gpu_uuids)
 
     def call(self, calls: dict[str, bytes]) -> None:
-        self._parent.send(call_on_nodes(calls))
+        self._parent.send(call_on_nodes(calls, self._shared))
 
     def call_node(self, number: int, resource: str, call: bytes) -> None:
         """The answer has the same number, and None if the node's server is lost."""
         if resource not in self._nodes:
-            self._nodes[resource] = _NODE_CLASS.options(resources={resource: 1}).remote()
+            self._nodes[resource] = _NODE_CLASS.options(**self._shared.placed_on(resource)).remote()
 
         async def ask() -> None:
             answer = None
@@ -178,7 +186,9 @@ class Relay:
             workers = min(len(agents), os.cpu_count() or 1)
             self._start_ray(RayNodeConfig(_LOCAL, _LOCAL.host, is_head=True, ready_workers=workers))
         for gpu, gpu_spec, resource in agents:
-            self._agents[gpu.uuid] = RemoteAgent(gpu, gpu_spec, resource, self._send)
+            self._agents[gpu.uuid] = RemoteAgent(
+                gpu, gpu_spec, self._shared.placed_on(resource), self._send
+            )
         timeout_s = _START_TIMEOUT_S + _START_S_PER_AGENT * len(self._agents)
         for starting in [self._spawn(agent.start(timeout_s)) for agent in self._agents.values()]:
             starting.result()

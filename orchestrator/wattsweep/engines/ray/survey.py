@@ -9,6 +9,7 @@ import ray
 
 from wattsweep.cluster.node import RESOURCE_PREFIX, NodeReport, survey_this_node
 from wattsweep.engines.ray.internals import restore_callers_environment
+from wattsweep.engines.ray.shared_cluster import gpu_nodes
 from wattsweep_core.address import Address
 from wattsweep_core.errors import InputError, WattsweepError
 
@@ -23,7 +24,7 @@ def _report(recover: bool) -> NodeReport:
 def survey_nodes(
     head: Address, min_nodes: int, wait_s: float, recover: bool
 ) -> list[NodeReport | str]:
-    """A report for each node, or a sentence on why it gave none."""
+    """A report for each node of `wattsweep agent`, or a sentence on why it gave none."""
     addresses = _await_nodes(head, min_nodes, wait_s)
     # A worker that has loaded NVML is not kept for an agent.
     task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(_report)
@@ -44,12 +45,12 @@ def _await_nodes(head: Address, min_nodes: int, wait_s: float) -> dict[str, str]
     deadline_s = time.monotonic() + wait_s
     nodes = _agent_nodes()
     # A node that was killed counts as alive for a while, beside the one that replaces it.
-    while time.monotonic() < deadline_s and (len(nodes) < min_nodes or _repeated_names(nodes)):
+    while time.monotonic() < deadline_s and (_count(nodes) < min_nodes or _repeated_names(nodes)):
         time.sleep(0.5)
         nodes = _agent_nodes()
-    if len(nodes) < min_nodes:
+    if _count(nodes) < min_nodes:
         raise WattsweepError(
-            f"The cluster has {len(nodes)} nodes that offer GPUs, not {min_nodes}.",
+            f"The cluster has {_count(nodes)} nodes that offer GPUs, not {min_nodes}.",
             f"Run `wattsweep agent --join {head}` on each.",
         )
     if repeated := _repeated_names(nodes):
@@ -61,6 +62,12 @@ def _await_nodes(head: Address, min_nodes: int, wait_s: float) -> dict[str, str]
             "Give each its own with --name. If one was just killed, wait a minute.",
         )
     return {name: node["NodeManagerAddress"] for name, node in nodes}
+
+
+def _count(ours: list[tuple[str, Any]]) -> int:
+    """With Ray's own nodes that have GPUs, unless one of ours is on the same machine."""
+    addresses = {node["NodeManagerAddress"] for _, node in ours}
+    return len(ours) + sum(node["NodeManagerAddress"] not in addresses for node in gpu_nodes())
 
 
 def _repeated_names(nodes: list[tuple[str, Any]]) -> list[str]:

@@ -58,6 +58,8 @@ class LaunchedOnce(Command):
     """A launcher such as srun. Its output comes here, and so do the steps of rank 0."""
 
     def __init__(self, spec: CommandSpec, nodes: Sequence[RemoteNode]) -> None:
+        if spec.counts_steps:  # or srun would hold a progress bar back until its line ends
+            spec = replace(spec, env={"SLURM_UNBUFFEREDIO": "1", **spec.env})
         super().__init__(spec, None)
         self._nodes = nodes
         self._uid = spec.account.uid if spec.account else os.geteuid()
