@@ -9,6 +9,7 @@ from wattsweep_analysis.recommendation import Verdict
 from wattsweep_analysis.recommendation.phases import phase_settings
 from wattsweep_core.phases import MOST_PAUSES
 from wattsweep_core.point import Phase, Status
+from wattsweep_core.setting import Setting
 
 pytestmark = pytest.mark.slow
 
@@ -181,13 +182,15 @@ def test_steps_of_mixed_lengths_are_not_taken_for_pauses(board):
     assert {point.job_phase for point in points} == {None}
 
 
-def test_a_budget_buys_noisy_steps_longer_trials(board):
-    shape = STEPS | {"jitter": 0.25}
-    assert truth(board, shape, tuned(board, shape)[0])[1] < 0.06
-    answer, _ = tuned(board, shape, budget_s=5400)
-    slowdown, saving = truth(board, shape, answer)
-    assert slowdown < 0.06
-    assert saving > 0.08
+def test_a_budget_buys_longer_trials_only_for_noisy_steps(board):
+    def second_trial(jitter, **options):
+        job = VirtualJob(board, **STEPS | {"jitter": jitter})
+        return tune(job, GOAL, most_trials=2, **options)[1]
+
+    usual, longer = second_trial(0.25), second_trial(0.25, budget_s=5400)
+    assert longer.time_s_high - longer.time_s < (usual.time_s_high - usual.time_s) / 2
+    assert longer.gpu_time_s < 5400 / 25
+    assert second_trial(0.01, budget_s=5400).gpu_time_s < 10
 
 
 @pytest.mark.parametrize(("work", "marked"), [(1000, False), (1000, True), (4000, False)])
@@ -211,3 +214,14 @@ def test_a_small_change_is_tuned_anew_if_it_breaks_the_limit(board, change, roun
     points = tune(job, GOAL, holds=True)
     assert {point.search_round for point in points} == rounds
     assert job.used[0] / used(board, shape)[0] < 1.06
+
+
+@pytest.mark.parametrize("every", [70, 100], ids=["seen at the default", "seen only under limits"])
+def test_a_power_limit_holds_back_a_hungry_evaluation_more_than_the_steps(board, every):
+    board.settings = tuple(Setting(power_limit_w=limit_w) for limit_w in range(200, 700, 25))
+    hungry = EVALUATION | {"every": every, "work": 6, "memory_share": 0.05}
+    shape = STEPS | {"memory_share": 0.6, "load_s": 0, "pauses": [hungry]}
+    answer, _ = tuned(board, shape)
+    slowdown, saving = truth(board, shape, answer, steps=700)
+    assert 0.02 < slowdown < 0.06
+    assert answer.energy_saving == pytest.approx(saving, abs=0.025)

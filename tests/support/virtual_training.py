@@ -177,6 +177,9 @@ class VirtualJob(VirtualClock):
         mem_mhz = self.setting.mem_mhz or self._board.top_mem_mhz
         return Reading(core_mhz=self._state()[2], mem_mhz=mem_mhz, throttle_reasons=reasons)
 
+    def power_limit_w(self):
+        return self.setting.power_limit_w
+
     def take_trace(self):
         ticks_s = np.arange(self._next_tick, math.floor(self.time_s / _TICK_S) + 1) * _TICK_S
         if not len(ticks_s):

@@ -65,7 +65,8 @@ class PauseBounds(NamedTuple):
         excess_s = lengths_s - expected_s
         noise_s = _LEAST_LONG_IN_DEVIATIONS * length.deviation_s
         is_long = (excess_s <= bound_s) & (excess_s > np.maximum(bound_s / _MOST_STRETCH, noise_s))
-        if is_long.sum() > 1 and excess_s[is_long].sum() > _LEAST_LONG_SHARE * expected_s.sum():
+        recurs = np.count_nonzero(is_long[1:] & ~is_long[:-1]) > 1  # unlike those of a warm-up
+        if recurs and excess_s[is_long].sum() > _LEAST_LONG_SHARE * expected_s.sum():
             return PauseBounds(most=_BOUND_OF_LONG * _low_median((excess_s / expected_s)[is_long]))
         return self
 

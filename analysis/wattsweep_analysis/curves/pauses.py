@@ -199,11 +199,29 @@ class PauseKind:
         if default.core_mhz and own.core_mhz:
             # A lighter phase may boost higher than the steps do, and so lose more to a lock.
             free_mhz = [p.core_mhz or 0.0 for p in self.pauses if p.setting == self._default]
-            core = max([default.core_mhz, *free_mhz[:8]]) / own.core_mhz - 1
-        if setting.power_limit_w:
-            core = max(core, max(p.gpu_power_w for p in self.pauses) / setting.power_limit_w - 1)
+            own_mhz = own.core_mhz * self._clock_ratio(setting)
+            core = max([default.core_mhz, *free_mhz[:8]]) / own_mhz - 1
+        core = max(core, self._over_limit(setting) - 1)
         mem = default.mem_mhz / own.mem_mhz - 1 if default.mem_mhz and own.mem_mhz else 0.0
         return np.maximum([core, mem], 0.0)
+
+    def _clock_ratio(self, setting: Setting) -> float:
+        """Its clock over the steps'. Under a power limit, a hungrier phase gets a lower one."""
+        if not setting.power_limit_w:
+            return 1.0
+        ratios = {
+            pause.setting: pause.core_mhz / steps.core_mhz
+            for pause in self.pauses
+            if pause.core_mhz and pause.setting and pause.setting.power_limit_w
+            if (steps := self._steps.get(pause.setting)) and steps.core_mhz
+        }
+        return ratios.get(setting, min([1.0, *ratios.values()]))
+
+    def _over_limit(self, setting: Setting) -> float:
+        """The most that it was seen to draw, over the setting's power limit. At least 1."""
+        if not setting.power_limit_w:
+            return 1.0
+        return max(max(pause.gpu_power_w for pause in self.pauses) / setting.power_limit_w, 1.0)
 
     def _power_ratio(self, setting: Setting | None) -> Estimate:
         slope, doubt = self._power_slope
@@ -224,7 +242,11 @@ class PauseKind:
     def _steps_power_change(self, setting: Setting | None) -> float:
         default_w = self._steps[self._default].power_w
         own = self._steps.get(setting) if setting else None
-        return math.log(own.power_w / default_w) if own and own.power_w and default_w else 0.0
+        if not (setting and own and own.power_w and default_w):
+            return 0.0
+        change = math.log(own.power_w / default_w)
+        over = self._over_limit(setting)  # a hungrier phase loses more to a limit
+        return min(change, -math.log(over)) if over > 1 else change
 
 
 def kinds_of(

@@ -45,13 +45,22 @@ def open_question(curve: Curve, goal: Goal) -> tuple[Option, float] | None:
         time, cost = option.point.time_ratio, option.cost_ratio
         if option.point.is_default or (cost.low or cost.value) > 1 - SAVING_WORTH_KNOWING:
             continue
-        if not option.allowed:
+        if not option.allowed and not _may_be_allowed(option.point, goal):
             continue
-        if not is_sure(option.point, goal):
-            room = (goal.max_slowdown or 0.0) + SLOWDOWN_TOLERANCE - (time.value - 1)
+        if not (option.allowed and is_sure(option.point, goal)):
+            # Within a wide interval, the room under the limit may be only luck.
+            likely = time.value * (1 + (time.margin or 0.0) / Z_95) - 1
+            room = SLOWDOWN_TOLERANCE + max((goal.max_slowdown or 0.0) - likely, 0.0)
             return option, ONE_SIDED * time.value * (time.margin or 0.0) / room
         return option, (cost.margin or 0.0) / max(-cost.log, SAVING_WORTH_KNOWING / 2)
     return None
+
+
+def _may_be_allowed(point: CurvePoint, goal: Goal) -> bool:
+    time = point.time_ratio
+    return not goal.allows_slowdown(time.value - 1) and goal.allows_slowdown(
+        (time.low or time.value) - 1
+    )
 
 
 def judged(
