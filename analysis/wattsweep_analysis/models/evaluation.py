@@ -74,13 +74,13 @@ def held_out_results(whole: Model, held_out: Sweeps) -> Iterator[HeldOutErrors]:
         model = refitter.model_for(seen)
         predicted, measured = model.forecast([seen]), measured_at(model.training, own)
         errors = log_errors(model.training, own, predicted)
-        curves = (np.concatenate([c.log_time, c.log_energy]) for c in (predicted, measured))
+        ours, true = (np.concatenate([c.log_time, c.log_energy]) for c in (predicted, measured))
         yield HeldOutErrors(
             workload=seen.workload,
             settings=model.training.settings,
             errors=np.concatenate([*errors, errors.log_energy]),
             half_widths=model.half_widths_for(seen),
-            regret_and_gap=regret_and_gap(*curves),
+            regret_and_gap=regret_and_gap(ours, true, model.costs(ours[1])),
         )
 
 
@@ -138,17 +138,22 @@ def _coverage(errors: Floats, half_widths: Floats) -> float | None:
 _WORST_ENERGY_RATIO = 2.0
 
 
-def regret_and_gap(predicted: Floats, measured: Floats) -> tuple[float, float] | None:
+def regret_and_gap(
+    predicted: Floats, measured: Floats, costs: Floats | None = None
+) -> tuple[float, float] | None:
     """Each is (log time, log energy) by setting. None where no setting has both of both.
 
     Regret is the measured energy at the predicted best, over the least measured, less one. The gap
-    is the hypervolume that the measured Pareto front covers and the predicted set misses.
+    is the hypervolume that the measured Pareto front covers and the predicted set misses. The
+    predicted best has the least of `costs`, which are its energies unless they are given.
     """
     known = np.flatnonzero(np.isfinite([*predicted, *measured]).all(axis=0)).tolist()
     if len(known) < 2:
         return None
     chosen = pareto_front(known, lambda column: (predicted[0, column], predicted[1, column]))
-    regret = np.expm1(measured[1, chosen[-1]] - measured[1, known].min())
+    ranked = predicted[1] if costs is None else costs
+    best = min(known, key=lambda column: (ranked[column], predicted[0, column]))
+    regret = np.expm1(measured[1, best] - measured[1, known].min())
     return float(regret), _hypervolume(measured[:, known]) - _hypervolume(measured[:, chosen])
 
 

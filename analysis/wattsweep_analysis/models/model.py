@@ -16,6 +16,7 @@ from wattsweep_analysis.models.kinds import Kind, ModelSpec
 from wattsweep_analysis.models.observation import Array, Floats, Observation, Stored
 from wattsweep_analysis.models.onerun.model import OneRun
 from wattsweep_analysis.models.predictor import MedianCurve, Predictor
+from wattsweep_analysis.models.regret import RegretModel
 from wattsweep_analysis.models.static.model import Neighbours, Published
 from wattsweep_analysis.models.sweeps import Ratios, Sweeps
 from wattsweep_core.setting import Knob
@@ -34,9 +35,14 @@ class Model(Stored):
     time_mape: float | None
     power_mape: float | None
     training: Sweeps
+    regret: RegretModel | None = None
 
     def forecast(self, observations: Sequence[Observation]) -> Ratios:
         return anchoring.forecast(self.predictor, self.training, observations)
+
+    def costs(self, log_energy: Floats) -> Floats:
+        """The best setting of a predicted curve is where this is least."""
+        return self.regret.expected_regrets(log_energy) if self.regret else log_energy
 
     def half_widths_for(self, seen: Observation) -> Floats:
         """A measurement that is not at the reference carries that setting's error everywhere."""
@@ -70,7 +76,16 @@ def _fit(spec: ModelSpec, training: Sweeps) -> Model:
         time_mape=mape(errors[variant].log_time),
         power_mape=mape(errors[variant].log_power),
         training=training,
+        regret=_regret(training, folds, errors[variant]) if spec.kind is Kind.ONERUN else None,
     )
+
+
+def _regret(
+    whole: Sweeps, folds: Sequence[tuple[Sweeps, Sweeps]], errors: Ratios
+) -> RegretModel | None:
+    by_fold = [anchoring.measured_at(whole, held_out).log_energy for _, held_out in folds]
+    fold_of = [fold for fold, curves in enumerate(by_fold) for _ in curves]
+    return RegretModel.fit(np.concatenate(by_fold), errors.log_energy, fold_of) if folds else None
 
 
 def mape(log_errors: Floats) -> float | None:

@@ -66,10 +66,13 @@ class PredictedCurve:
     per: str | None  # what time and energy are for
     points: tuple[PredictedPoint, ...]  # by rising setting
     warnings: tuple[str, ...]
+    least_regret: PredictedPoint | None = None  # from a model that knows its own errors
 
     @property
     def best(self) -> PredictedPoint | None:
-        """The point of least energy, or None from a model that knows no power."""
+        """The point of least expected regret, or else of least energy. None without power."""
+        if self.least_regret:
+            return self.least_regret
         front = [point for point in self.points if point.pareto]
         return min(front, key=lambda point: point.energy_ratio or math.inf, default=None)
 
@@ -89,6 +92,7 @@ def _curve(refitter: Refitter, kind: Kind, seen: Observation) -> PredictedCurve:
     model = refitter.model_for(seen)
     points = _points(model, seen)
     front = pareto_front(points, lambda p: (p.time_ratio or math.nan, p.energy_ratio or math.nan))
+    points = [replace(point, pareto=point in front) for point in points]
     warnings = list(warnings_about(model, seen))
     if lacking := [name for name in refitter.lacking(seen) if name != "pace"]:
         warnings.append(
@@ -97,9 +101,17 @@ def _curve(refitter: Refitter, kind: Kind, seen: Observation) -> PredictedCurve:
     return PredictedCurve(
         workload=seen.workload,
         per=seen.per,
-        points=tuple(replace(point, pareto=point in front) for point in points),
+        points=tuple(points),
         warnings=tuple(warnings),
+        least_regret=_least_regret(model, points),
     )
+
+
+def _least_regret(model: Model, points: Sequence[PredictedPoint]) -> PredictedPoint | None:
+    log_energy = np.log([point.energy_ratio or math.nan for point in points])
+    if model.regret is None or np.isnan(log_energy).all():
+        return None
+    return points[int(np.nanargmin(model.costs(log_energy)))]
 
 
 def _points(model: Model, seen: Observation) -> list[PredictedPoint]:

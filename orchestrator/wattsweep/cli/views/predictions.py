@@ -1,5 +1,6 @@
 """Predictions, for the terminal and as JSON."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,6 +62,8 @@ def show_prediction(result: Prediction) -> None:
         if best := first.best:
             saving, slowdown = _change(best)
             out.print(f"Least energy at {best.setting}: saves {saving}, slowdown {slowdown}.")
+            if any((p.energy_ratio or math.inf) < (best.energy_ratio or 0) for p in first.points):
+                out.print("That allows for the model's errors, so it is not the lowest prediction.")
     else:
         out.print(_summary_table(result.curves), "")
     if len(result.curves) > 1 or len(first.points) > _MOST_ROWS:
