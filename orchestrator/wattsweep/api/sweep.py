@@ -230,7 +230,7 @@ def prepared_sweep(
             default_axes=partial(usual_axes, count=_USUAL_CLOCKS),
             dry_run=dry_run,
             workloads=workloads,
-            nodes=cluster and cluster.nodes,
+            nodes=cluster.nodes if cluster else None,
             screen=screen,
         )
         yield resolved, cluster.engine_for(resolved) if cluster and not dry_run else None
