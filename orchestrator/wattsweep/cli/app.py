@@ -18,6 +18,15 @@ from wattsweep_core.errors import ExitCode, RestoreError, WattsweepError
 from wattsweep_core.version import VERSION
 
 _HELP_FLAGS = ["-h", "--help"]
+_HEADINGS = {
+    "Start here": "demo doctor selftest",
+    "With a training job": "measure tune resume run",
+    "With a server (also: measure --attach, tune --attach)": "govern",
+    "For administrators": "daemon apply revert savings budget top monitor status restore agent "
+    "prolog epilog",
+    "Sweeps and results": "sweep workloads recommend report compare study import export",
+    "Predict and advise": "predict model characterize advise",
+}
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,6 +55,14 @@ def _show_switches_bare(command: Any) -> None:
         _show_switches_bare(inner)
 
 
+def _arrange(group: Any) -> None:
+    """`--help` lists the commands by who uses them."""
+    for heading, names in _HEADINGS.items():
+        for name in names.split():
+            group.commands[name] = command = group.commands.pop(name)
+            command.rich_help_panel = heading
+
+
 def build_command() -> Any:
     settings = {"help_option_names": _HELP_FLAGS}
     app = typer.Typer(no_args_is_help=True, add_completion=False, context_settings=settings)
@@ -54,6 +71,7 @@ def build_command() -> Any:
         app.add_typer(module.commands)
     command = typer.main.get_command(app)
     _show_switches_bare(command)
+    _arrange(command)
     return command
 
 

@@ -84,12 +84,6 @@ _JSON = flag("--json", "Print the result as one JSON document.").replace(name="a
 
 
 class Commands(typer.Typer):
-    """Commands that `--help` lists under one heading."""
-
-    def __init__(self, title: str | None, **settings: Any) -> None:
-        super().__init__(**settings)
-        self._title = title
-
     def add(self, name: str, *own: inspect.Parameter) -> Callable[[Callable[..., None]], None]:
         """The function gets its own flags, the plan's options that `name` takes, and `as_json`.
 
@@ -106,6 +100,6 @@ class Commands(typer.Typer):
             # Typer would keep the docstring's line ends, and fold the lines again.
             text = re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.getdoc(function) or "")
             kind = _TakesJob if context else TyperCommand
-            self.command(name, cls=kind, help=text, rich_help_panel=self._title)(function)
+            self.command(name, cls=kind, help=text)(function)
 
         return register

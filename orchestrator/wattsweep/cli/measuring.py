@@ -18,7 +18,7 @@ from wattsweep_core.point import Point, Status
 if TYPE_CHECKING:
     from wattsweep import Measured, Recommendations, Run
 
-commands = Commands("Measure")
+commands = Commands()
 
 OUT = flag("--out RUN", "The new folder for the run. By default, one under ./runs.", Path)
 _OUT_IF_WANTED = flag("--out RUN", "Also store the result as a run, in this new folder.", Path)

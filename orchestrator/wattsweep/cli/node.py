@@ -15,7 +15,7 @@ from wattsweep_core.errors import ExitCode
 from wattsweep_core.plain import to_plain
 from wattsweep_core.quantities import counted
 
-commands = Commands("This node")
+commands = Commands()
 
 _PAGE_ADDRESS = "127.0.0.1:9410"
 _KUBELET_SOCKET = flag(

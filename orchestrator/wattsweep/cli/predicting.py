@@ -11,14 +11,13 @@ from wattsweep.cli.measuring import OUT, exit_code
 from wattsweep.cli.output import console, print_json, show, show_progress, warn
 from wattsweep_core.errors import InputError
 
-commands = Commands("Predict and advise")
+commands = Commands()
 
 _models = Commands(
-    None,
     no_args_is_help=True,
     help="Fit or score a model that predicts time and power at each setting.",
 )
-commands.add_typer(_models, name="model", rich_help_panel="Predict and advise")
+commands.add_typer(_models, name="model")
 
 _MODEL_FLAGS = (
     argument(

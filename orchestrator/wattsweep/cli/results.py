@@ -13,7 +13,7 @@ from wattsweep.plans.plan import GOAL
 from wattsweep_core.errors import ExitCode, InputError
 from wattsweep_core.quantities import counted
 
-commands = Commands("Results")
+commands = Commands()
 
 _YEARLY: dict[str, Any] = {"rich_help_panel": "Yearly savings"}
 _RUN = argument("run", "RUN", "A run folder, or a table file such as a CSV.")

@@ -14,7 +14,7 @@ from wattsweep.cli.flags import Commands, argument, flag, plan_flag
 from wattsweep.cli.output import print_json, show
 from wattsweep_core.plain import to_plain
 
-commands = Commands("For administrators")
+commands = Commands()
 
 _SELECTION = (
     flag("--dry-run", "Show what would change, and change nothing."),
