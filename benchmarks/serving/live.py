@@ -72,7 +72,9 @@ def _govern():
             cpu_s.append(_cpu_s(state))
         while not reads or reads[-1][0] < _SURGE_S[1]:
             with live.now() as server:
-                reads.append((server.now_s, server.waiting, server.lock_mhz))
+                # A live server at work holds the clock that it gets, locked or not.
+                lock_mhz = None if server.lock_mhz == A100["core_max_mhz"] else server.lock_mhz
+                reads.append((server.now_s, server.waiting, lock_mhz))
             time.sleep(0.05)
         told = json.load(process.stdout)
         start_s, end_s = live.reads_s[1], live.reads_s[-1]
