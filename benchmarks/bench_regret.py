@@ -13,14 +13,17 @@ import numpy as np
 from benchmarks.regret import scoring
 from benchmarks.regret.cases import cases_of
 from benchmarks.regret.live import BALANCES, LiveGpu, tune_live
-from benchmarks.regret.ours import replayed_choices
-from benchmarks.regret.scoring import BUDGETS, GOALS, TARGETS, Target
+from benchmarks.regret.ours import replayed_choices, search_order
+from benchmarks.regret.rivals import even_grid
+from benchmarks.regret.scoring import BUDGETS, FEW_POINTS, GOALS, TARGETS, Target
+from benchmarks.regret.synthetic import SHAPES, synthetic_cases
 from tests.support.shared_data import DATA_DIR
 from wattsweep_agents.backends.simulated.chips import CHIPS
 
 GOAL_NAMES = ("no limit", "5% slowdown")
 PUBLIC_TABLES = ("sweeps/*.csv", "counters/*.csv", "static/*.csv", "tool-output/*.json")
 MOST_REPLAYED = 20  # workloads of one table
+SYNTHETIC_WORKLOADS, SYNTHETIC_POINTS = 40, 6
 LIVE_NOISES = (0.002, 0.01)
 
 
@@ -44,13 +47,13 @@ def against(figure, target):
     return f"{100 * target:g}" + ("" if figure <= target else " MISSED")
 
 
-def show_targets(tables):
+def show_targets(tables, for_all=None):
     per_goal = [cell for name in GOAL_NAMES for cell in (name, "worst seed", "target")]
     header("Mean regret, %", "Table", "Workloads", "Settings", "Budget", *per_goal)
     overshoot = 0.0
     for path, cases in tables.items():
         name = path.stem
-        target, cells = TARGETS.get(name, Target()), []
+        target, cells = for_all or TARGETS.get(name, Target()), []
         for goal, most in zip(GOALS, target.regrets, strict=True):
             got = scoring.tuned(cases, goal, target.max_points, scoring.seeds_for(cases))
             cells += [
@@ -89,17 +92,30 @@ def show_curves(tables):
             for path, cases in tables.items()
         }
         strategies = list(next(iter(curves.values())))
-        header(f"Mean regret over budgets 3-12, %, {goal_name}", "Table", *strategies)
+        header(f"Mean regret over budgets 3-{BUDGETS[-1]}, %, {goal_name}", "Table", *strategies)
         for name, own in curves.items():
             row(name, *(percent(own[strategy].mean()) for strategy in strategies))
-        sound = [own for name, own in curves.items() if TARGETS.get(name, Target()).regrets[0]]
-        title = f"Regret by budget, %, {goal_name}: the mean of the tables that have a target"
+        sound = [own for name, own in curves.items() if scoring.is_sound(name)]
+        title = f"Regret by budget, %, {goal_name}: the mean of the large, sound tables"
         header(title, "Settings", *BUDGETS, "mean (target: lowest)")
         for strategy in strategies:
             curve = np.mean([own[strategy] for own in sound or curves.values()], axis=0)
             row(strategy, *map(percent, curve), percent(curve.mean()))
     if "Optuna" not in strategies:
         print("\nOptuna is not installed, so it was left out.")
+
+
+def show_synthetic():
+    per_goal = [cell for name in GOAL_NAMES for cell in (name, "even grid")]
+    header(f"Mean regret at {SYNTHETIC_POINTS} settings on SYNTHETIC tables, %", "Table", *per_goal)
+    for seed, (name, shape) in enumerate(SHAPES.items()):
+        cases, cells = synthetic_cases(shape, SYNTHETIC_WORKLOADS, seed), []
+        for goal in GOALS:
+            ours = [search_order(case, goal, SYNTHETIC_POINTS) for case in cases]
+            for orders in (ours, [even_grid(case, SYNTHETIC_POINTS) for case in cases]):
+                scores = [c.score_settings(o, goal) for c, o in zip(cases, orders, strict=True)]
+                cells.append(percent(np.mean([score.regret for score in scores])))
+        row(name, *cells)
 
 
 def show_live():
@@ -123,12 +139,15 @@ def main():
     public = [path for pattern in PUBLIC_TABLES for path in DATA_DIR.glob(pattern)]
     tables = {path: cases for path in named or sorted(public) if (cases := cases_of(path))}
     if tables:
+        large = {path: cases for path, cases in tables.items() if scoring.is_large(cases)}
+        show_targets({p: c for p, c in large.items() if scoring.is_sound(p.stem)}, FEW_POINTS)
         show_targets(tables)
         show_replayed(tables)
-        show_curves(tables)
+        show_curves(large or tables)
     else:
         print(f"No table with power in {', '.join(map(str, named or [DATA_DIR]))}.")
     if not named:
+        show_synthetic()
         show_live()
 
 

@@ -45,21 +45,31 @@ class Case:
 
     def score_choice(self, setting, goal: Goal) -> Score:
         """The table's energy at the choice over that at the best allowed setting, less 1."""
-        limit = float("inf") if goal.max_slowdown is None else goal.max_slowdown
-        default_s = self.rows[self.default].time_s
-        allowed = [row for row in self.rows.values() if row.time_s / default_s - 1 <= limit + 1e-9]
         chosen = self.rows[setting if setting.knobs else self.default]
-        regret = chosen.energy_j / min(row.energy_j for row in allowed) - 1
-        return Score(regret, max(chosen.time_s / default_s - 1 - limit, 0.0))
+        regret = chosen.energy_j / self.rows[self._best_of(self.rows, goal)].energy_j - 1
+        return Score(regret, max(self._past_limit(chosen, goal), 0.0))
 
     def score_settings(self, settings, goal: Goal) -> Score:
-        return self.score([self.measure(s, number) for number, s in enumerate(settings)], goal)
+        """A strategy gets the best allowed row that it tried. A fit could only lose that row."""
+        return self.score_choice(self._best_of(settings, goal), goal)
+
+    def _best_of(self, settings, goal: Goal) -> Setting:
+        allowed = [s for s in settings if self._past_limit(self.rows[s], goal) <= 1e-9]
+        return min(allowed, key=lambda setting: self.rows[setting].energy_j)
+
+    def _past_limit(self, row, goal: Goal) -> float:
+        limit = float("inf") if goal.max_slowdown is None else goal.max_slowdown
+        return row.time_s / self.rows[self.default].time_s - 1 - limit
 
 
 def cases_of(path) -> list[Case]:
-    """Every workload of the table that has power at more than one setting."""
+    return cases_in(load_points(path).points)
+
+
+def cases_in(points) -> list[Case]:
+    """Every workload that has power at more than one setting."""
     cases = []
-    for curve in build_curves(load_points(path).points):
+    for curve in build_curves(points):
         rows = {point.setting: point for point in curve.points if point.energy_j}
         if len(rows) > 1:
             cases.append(Case(curve.workload, rows, curve.default.setting))

@@ -34,4 +34,4 @@ def replayed_choices(path, cases, goal, max_points):
 def search_order(case, goal, max_points, seed=0):
     """A smaller budget stops this same sequence sooner, so one search serves every budget."""
     points = tuned_points(case, goal, max_points, seed)
-    return [point.setting for point in points if point.phase is Phase.SEARCH]
+    return list(dict.fromkeys(point.setting for point in points if point.phase is Phase.SEARCH))

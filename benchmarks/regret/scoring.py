@@ -10,7 +10,7 @@ from benchmarks.regret.rivals import even_grid, optuna_order, random_order
 from wattsweep_analysis.goal import Goal
 
 GOALS = (Goal(), Goal(max_slowdown=0.05))
-BUDGETS = range(3, 13)
+BUDGETS = range(3, 9)
 _RANDOM_ORDERS_A_SEED = 3
 
 
@@ -25,6 +25,16 @@ TARGETS = {
     "v100-ten-features-real": Target(8, (None, None)),
 }
 MOST_OVERSHOOT = 0.01
+FEW_POINTS = Target(4)  # for the large tables
+_SETTINGS_OF_A_LARGE_TABLE = 20
+
+
+def is_large(cases):
+    return max(len(case.rows) for case in cases) >= _SETTINGS_OF_A_LARGE_TABLE
+
+
+def is_sound(name):
+    return TARGETS.get(name, Target()).regrets[0] is not None
 
 
 class Tuned(NamedTuple):
@@ -66,6 +76,4 @@ def regret_curves(cases, goal, seeds) -> dict[str, np.ndarray]:
 
 
 def _curve(case, order, goal):
-    counts = [min(budget, len(order)) for budget in BUDGETS]
-    regrets = {count: case.score_settings(order[:count], goal).regret for count in set(counts)}
-    return [regrets[count] for count in counts]
+    return [case.score_settings(order[:budget], goal).regret for budget in BUDGETS]

@@ -28,10 +28,10 @@ class PriorSamples:
         self.host_serial = sometimes(0.3, between(0.0, 1.0) ** 2, 0.0)
         self.host_hidden = sometimes(0.1, between(0.8, 3.0), 0.0)
         # Voltage is flat up to a knee, and rises to the highest clock from there.
-        self.knee = sometimes(0.12, between(0.2, 0.5), between(0.5, 0.9))
+        self.knee = sometimes(0.12, between(0.2, 0.5), between(0.5, 0.95))
         rise = sometimes(0.15, between(0.0, 0.1), between(0.1, 0.55))
         self.voltage_rise = np.where(self.knee < 0.5, between(0.3, 1.4), rise)
-        self.voltage_bend = sometimes(0.5, between(1.0, 1.8), 1.0)
+        self.voltage_bend = sometimes(0.5, between(1.0, 3.0), 1.0)
         # Power: shares at the highest clocks. The rest is switching in the cores.
         self.fixed_share = between(0.1, 0.55)
         self.memory_share = between(0.0, 0.3)

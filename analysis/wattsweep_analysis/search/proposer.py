@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from wattsweep_analysis.curves import Curve, CurvePoint
 from wattsweep_analysis.curves.estimate import Z_95
 from wattsweep_analysis.goal import Goal
-from wattsweep_analysis.search.posterior import Evidence, Posterior
+from wattsweep_analysis.search.posterior import Draws, Evidence, Posterior
 from wattsweep_analysis.search.prior import sample_prior
 from wattsweep_analysis.search.space import Floats, SearchSpace
 from wattsweep_core.point import Point
@@ -24,6 +25,7 @@ _PREDICTION_ERROR = 0.15  # of the spread of the prior curves
 _FAILURE_REACH = 0.15  # of a knob's span
 # A power limit is a coarser way to the clocks that a lock reaches, so it must promise much more.
 _LIMIT_DISCOUNT = 0.2
+_SUSPICIOUS = 0.5  # the chance of being an outlier
 _COST_OF_NO_ANSWER = 10.0
 _ROUNDING = 1e-6
 _MODELLED = ("time_s", "power_w")  # in the order of the posterior's rows
@@ -60,6 +62,7 @@ class Proposer:
         prior = sample_prior(self._space, _PRIOR_CURVES, rng)
         self._predicted_best = self._blend(prior, prediction)
         self._posterior = Posterior(self._space, prior, rng)
+        self._drawn: tuple[Curve, Evidence, Draws] | None = None
 
     def propose(self, curve: Curve, tried: Sequence[Setting]) -> Proposal | None:
         """None when every setting has been tried."""
@@ -69,8 +72,8 @@ class Proposer:
             return None
         if self._predicted_best and self._predicted_best not in tried:
             return Proposal(self._predicted_best, math.inf)
-        measured = self._measured(curve.points)
-        costs = self._costs(self._posterior.draws(measured), slice(None), curve.points)
+        measured, draws = self._draws(curve)
+        costs = self._costs(draws.curves, slice(None), curve.points)
         # The best so far is taken within each draw, so that a lucky measurement sets no false bar.
         best = np.minimum(costs[:, measured.indices].min(axis=1), _COST_OF_NO_ANSWER)
         gains = np.maximum(1 - costs / best[:, None], 0).mean(axis=0)
@@ -87,17 +90,30 @@ class Proposer:
 
         Under a limit, a job's best setting often lies between two of them, so there all take part.
         """
-        measured = self._measured(curve.points)
+        measured, (curves, _) = self._draws(curve)
         at = measured.indices
         if curve.cycle is not None and self._goal.max_slowdown is not None:
             at = np.flatnonzero(np.isin(self._space.mem, self._space.mem[list(at)])).tolist()
-        draws = self._posterior.draws(measured)[:, :, at]
+        draws = curves[:, :, at]
         typical_costs = np.median(self._objective(draws, at, curve.points), axis=0)
         chances = np.isfinite(self._costs(draws, at, curve.points)).mean(axis=0)
         return [
             Contender(self._space.settings[at[place]], float(chances[place]), float(cost))
             for place, cost in sorted(enumerate(typical_costs), key=lambda item: item[1])
         ]
+
+    def suspects(self, curve: Curve) -> list[Setting]:
+        """The settings whose measurements may well be outliers."""
+        measured, draws = self._draws(curve)
+        doubted = compress(measured.indices, draws.outlier_chances > _SUSPICIOUS)
+        return [self._space.settings[index] for index in doubted]
+
+    def _draws(self, curve: Curve) -> tuple[Evidence, Draws]:
+        """Kept for as long as the curve is the same."""
+        if self._drawn is None or self._drawn[0] is not curve:
+            measured = self._measured(curve.points)
+            self._drawn = curve, measured, self._posterior.draws(measured)
+        return self._drawn[1:]
 
     def _blend(self, prior: Floats, prediction: Prediction) -> Setting | None:
         """Move half of the prior curves near the prediction, and return its best setting.

@@ -1,6 +1,7 @@
 """One search from the default to a confirmed answer."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -9,7 +10,8 @@ from wattsweep_analysis.curves import Curve, Trial, curve_of, trials_of
 from wattsweep_analysis.curves.trials import rows_by_trial
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.search.confirmation import PAIRS, Confirmation, Turn
-from wattsweep_analysis.search.proposer import Prior, Proposer
+from wattsweep_analysis.search.outliers import without_outliers
+from wattsweep_analysis.search.proposer import Prediction, Prior, Proposer
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.phases import Watch
@@ -19,6 +21,7 @@ from wattsweep_core.setting import Setting
 _MOST_FAILURES_IN_A_ROW = 3
 _LEAST_POINTS = 6  # fewer could all agree with the physics by chance
 _USUAL_POINTS = 8
+_POINTS_TO_DISAGREE = 3
 _TRIALS_TO_AFFORD_A_PAIR = 4
 _TRIALS_BETWEEN_DEFAULTS = 4
 
@@ -84,6 +87,7 @@ class Tuning:
         self._points: list[Point] = []
         self._trials: list[Trial] = []
         self._open: Request | None = None
+        self._prediction: Prediction = {}
         self._proposer: Proposer | None = None
         self._confirmation = Confirmation(default, goal)
         self._trials_left = self._left_s = math.inf
@@ -184,18 +188,38 @@ class Tuning:
             return None
         if curve.cycle is not None and self._default_is_due():
             return Turn(self._default)
-        proposer = self._proposer_for(curve)
+        trusted = self._trusted(curve)
+        proposer = self._proposer_for(trusted)
         proposer.caution = confirmation.caution(trials)
+        if suspect := self._suspect(trusted):
+            return Turn(suspect)
         # After a winner has broken a limit, any points left go to finding a better second.
-        found = self._search(curve)
+        found = self._search(trusted)
         if isinstance(found, Setting):
             self.stop_reason = None
             return Turn(found)
         self.stop_reason = found
         if self._trials_left < (2 if winner is None else 2 * PAIRS):
             return None
-        begun = confirmation.begin(proposer.contenders(curve), curve, trials, winner)
+        begun = confirmation.begin(proposer.contenders(trusted), curve, trials, winner)
         return confirmation.turns[0] if begun else None
+
+    def _trusted(self, curve: Curve) -> Curve:
+        kept = without_outliers(self._trials)
+        if len(kept) == len(self._trials):
+            return curve
+        if not any(trial is self._trials[0] for trial in kept):
+            self._proposer = None  # its prior was scaled to the default's first trial
+        return curve_of(kept)
+
+    def _suspect(self, curve: Curve) -> Setting | None:
+        """A setting that disagrees with the others is measured a second time."""
+        if curve.cycle is not None or self._hurried or len(curve.points) < _POINTS_TO_DISAGREE:
+            return None
+        turns = Counter(request.setting for request in self._told)
+        if turns.keys() >= set(self._candidates):
+            return None  # no choice is left for it to mislead, and confirmation follows
+        return next((s for s in self._proposer_for(curve).suspects(curve) if turns[s] == 1), None)
 
     def _default_is_due(self) -> bool:
         """A job's steps may drift, which only a repeat can tell from what a setting does."""
@@ -228,10 +252,11 @@ class Tuning:
     def _proposer_for(self, curve: Curve) -> Proposer:
         if self._proposer is None:
             assert curve.default is not None
-            rows = next(trial.rows for trial in self._trials if trial.usable and trial.is_default)
-            prediction = self._prior(rows) if self._prior else {}
+            if self._prior:  # asked once, since it may warn
+                rows = next(t.rows for t in self._trials if t.usable and t.is_default)
+                self._prediction, self._prior = self._prior(rows), None
             self._proposer = Proposer(
-                self._candidates, curve.default, self._goal, self._seed, prediction
+                self._candidates, curve.default, self._goal, self._seed, self._prediction
             )
         return self._proposer
 

@@ -8,6 +8,7 @@ from benchmarks.regret.cases import cases_of
 from benchmarks.regret.live import BALANCES, LiveGpu, tune_live
 from benchmarks.regret.ours import search_order
 from benchmarks.regret.rivals import even_grid
+from benchmarks.regret.synthetic import SHAPES, synthetic_cases
 from tests.support.shared_data import data_file
 from wattsweep_agents.backends.simulated.chips import CHIPS
 from wattsweep_analysis.goal import Goal
@@ -33,6 +34,14 @@ def test_regret_on_real_tables(table):
         tuned = scoring.tuned(cases, goal, target.max_points, seeds=[0])
         assert tuned.regret <= most
         assert tuned.overshoot <= scoring.MOST_OVERSHOOT
+
+
+def test_under_a_limit_it_beats_an_even_grid_on_faulty_tables():
+    goal = scoring.GOALS[1]
+    cases = synthetic_cases(SHAPES["60 clocks, a tenth faulty"], 12)
+    ours = [case.score_settings(search_order(case, goal, 6), goal).regret for case in cases]
+    grid = [case.score_settings(even_grid(case, 6), goal).regret for case in cases]
+    assert np.mean(ours) < np.mean(grid) / 2
 
 
 def test_a_smaller_budget_stops_the_same_sequence_sooner():

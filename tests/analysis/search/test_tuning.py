@@ -130,7 +130,8 @@ def test_it_stays_right_when_a_workload_disobeys_the_physics(law, most_regret):
         return law((setting.core_mhz or 1980) / 1980)
 
     tuned = Tuned(obeying(by_setting), max_points=12)
-    assert regret(by_setting, tuned.answer.setting) < most_regret
+    # `recommend` distrusts a job that is much faster at a lower clock, so the finalist is judged.
+    assert regret(by_setting, tuned.asked(Phase.CONFIRM)[0]) < most_regret
 
 
 @pytest.mark.parametrize(
@@ -343,3 +344,32 @@ def test_a_limit_on_any_other_column_binds(law, limit, ceiling, seed):
     assert answer.confirmed
     assert answer.setting in allowed
     assert regret(usual, answer.setting, candidates=allowed) < 0.03
+
+
+def disturbed_once(number, time_factor, power_factor):
+    def trial(request):
+        factors = (time_factor, power_factor) if request.number == number else (1, 1)
+        return [row(request, *np.multiply(usual(request.setting), factors))]
+
+    return trial
+
+
+@pytest.mark.parametrize("factors", [(1.25, 1), (1.25, 0.8), (0.8, 1), (1, 0.7)], ids=str)
+@pytest.mark.parametrize("number", [0, 1, 2], ids=["default", "second", "third"])
+@pytest.mark.parametrize("goal", [Goal(), Goal(max_slowdown=0.05)], ids=["free", "limited"])
+def test_one_disturbed_trial_does_not_decide_the_answer(goal, number, factors):
+    answer = Tuned(disturbed_once(number, *factors), goal).answer
+    assert answer.confirmed
+    assert regret(usual, answer.setting, goal) < 0.02
+
+
+def test_a_row_that_is_odd_every_time_is_repeated_only_once():
+    odd = Tuned(obeying(usual)).requests[1].setting
+
+    def law(setting):
+        return np.multiply(usual(setting), (1.3 if setting == odd else 1, 1))
+
+    tuned = Tuned(obeying(law), max_points=6)
+    assert tuned.asked(Phase.SEARCH).count(odd) == 2
+    assert len(set(tuned.asked(Phase.SEARCH))) == 6
+    assert regret(law, tuned.answer.setting) < 0.01
