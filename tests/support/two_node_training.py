@@ -35,6 +35,9 @@ class TwoNodeTraining(RealTraining):
 
     def tune_under_slurm(self, slurm, *flags):
         """`tune -- srun ...` in a batch job of root's. Returns its document."""
+        for node in slurm.nodes:  # an unbuffered srun gives each task a pseudo-terminal
+            terminals = "mkdir -p /dev/pts; mount -t devpts -o newinstance none /dev/pts"
+            node.run(f"{terminals}; ln -sf pts/ptmx /dev/ptmx", user="root")
         first = slurm.nodes[0].address
         task = (
             f"NODE_RANK=$SLURM_NODEID MASTER_ADDR={first} MASTER_PORT=29500 {' '.join(self.argv)}"
@@ -59,7 +62,7 @@ class TwoNodeTraining(RealTraining):
         self.stop()
         wait_until(lambda: answer_is_there(answer), 300)
         document = json.loads(answer.read_text())
-        assert "error" not in document, log.read_text()[-3000:]
+        assert document.get("exit_code") == 0, log.read_text()[-3000:]
         slurm.wait_for(batch, "COMPLETED")
         return document
 

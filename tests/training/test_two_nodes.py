@@ -13,12 +13,15 @@ def test_the_saving_is_that_of_both_nodes():
     with slurm_cluster(gpus=1) as slurm:
         job = TwoNodeTraining(slurm.nodes[0].gpus, slurm.home / "job", work=0.3)
         (answer,) = job.tune_under_slurm(slurm, *FLAGS)["recommendations"]
-        assert (answer["per"], answer["core_mhz"], answer["gpus_per_job"]) == ("step", 1200, 2)
+        told = (job.folder / "log.txt").read_text()
+        assert (answer["per"], answer["core_mhz"], answer["gpus_per_job"]) == ("step", 1200, 2), (
+            told
+        )
         usual, slow = job.step_cost(), job.step_cost(1200)
         assert answer["energy_saving"] == pytest.approx(
             1 - slow.energy_j / usual.energy_j, abs=0.05
         )
         assert answer["default_energy_j"] == pytest.approx(usual.energy_j, rel=0.15)
         assert (len(job.spans("start")), len(job.spans("end"))) == (2, 2)
-        assert "left out" not in (job.folder / "log.txt").read_text()
+        assert "left out" not in told
         assert [node.gpus.state().core_lock for node in slurm.nodes] == [None, None]

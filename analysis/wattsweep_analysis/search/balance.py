@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattsweep_analysis.curves.estimate import Estimate, scatter_margin
-from wattsweep_analysis.curves.trials import trials_of
+from wattsweep_analysis.curves.trials import mean_of, trials_of
 from wattsweep_analysis.goal import Goal
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
@@ -100,7 +100,7 @@ class Balancing:
 
     def _run(self) -> Generator[Settings, Sequence[Point], Balance]:
         count = len(self._uuids)
-        top = self._common.get(self._knob) or max(self._levels, default=0)
+        top = self._common.get(self._knob) or self._level_at_default()
         levels = [level for level in self._levels if level < top]
         if count < 2 or not levels:
             return _not_kept("that takes two GPUs or more, and lower settings to choose from.")
@@ -177,13 +177,18 @@ class Balancing:
         """The job's time with all GPUs at each level. Between trials it is linear in 1 / level."""
         known = {top: top_s, levels[0]: lowest_s}
         for trial in self._searched:
-            level = trial.setting.get(self._knob)
+            level = trial.setting.get(self._knob) or 0.0
             if level in levels and trial.setting == self._at(level) and trial.time_s:
                 known.setdefault(level, trial.time_s.value)
         falling = sorted(known, reverse=True)
         rising_s = np.maximum.accumulate([known[level] for level in falling])
         times_s = np.interp([1 / own for own in levels], [1 / own for own in falling], rising_s)
         return dict(zip(levels, times_s.tolist(), strict=True))
+
+    def _level_at_default(self) -> float:
+        defaults = [trial for trial in self._searched if trial.is_default]
+        clock_mhz = mean_of(defaults, "achieved_core_mhz") if self._knob is Knob.CORE else None
+        return clock_mhz or max(self._levels, default=0.0)
 
     def _at(self, level: float) -> Setting:
         if self._knob is Knob.CORE:

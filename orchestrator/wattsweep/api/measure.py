@@ -64,7 +64,7 @@ def measure(
             recorder,
             group_size=None if plan.command else 1,
             workloads=workloads,
-            nodes=cluster and cluster.nodes,
+            nodes=cluster.nodes if cluster else None,
         )
         resolved = _with_output(resolved, output)
         schedule = GridSchedule(resolved, rounds=1 if plan.command else plan.repeat)
@@ -113,7 +113,11 @@ def run(
         job = replace(job, counts_steps=True, step_pattern=plan.step_pattern)
     with cluster_of_job(plan, recorder) as (plan, cluster):
         resolved = resolve_plan(
-            plan, recorder, group_size=None, workloads=[job], nodes=cluster and cluster.nodes
+            plan,
+            recorder,
+            group_size=None,
+            workloads=[job],
+            nodes=cluster.nodes if cluster else None,
         )
         (grid,) = resolved.pools[0].grids.values()
         if len(grid.settings) > 1:
@@ -122,7 +126,7 @@ def run(
             for gpu_spec in resolved.gpu_specs:
                 check_origin(answer, gpu_spec.info.model)
         schedule = _JobSchedule(resolved, with_default=False)
-        schedule.watch = phases and Watch(math.inf, phases=phases)
+        schedule.watch = Watch(math.inf, phases=phases) if phases else None
         return _run_once(resolved, schedule, recorder, cluster)
 
 

@@ -167,7 +167,8 @@ def _job(plan: Plan, output: Output | str) -> WorkloadSpec | None:
         (spec,) = planned_workloads(plan)
         assert isinstance(spec, CommandSpec)
         spec = replace(spec, counts_steps=True, step_pattern=plan.step_pattern)
-        check_command(spec)
+        if plan.launches_here:  # or each node checks it
+            check_command(spec)
         return as_real_work(spec, output) if plan.keep_running else spec
     access = (plan.metric_token_file, plan.metric_ca_file)
     server = ServerSpec(f"server:{work}", metric_url, work, *access)
@@ -198,7 +199,7 @@ def _start_tuning(
                 group_size=None if job else 1,
                 default_axes=partial(search_axes, refused=refused),
                 workloads=[job] if job else None,
-                nodes=cluster and cluster.nodes,
+                nodes=cluster.nodes if cluster else None,
             )
             resolved = with_top_memory_left(resolved) if chooses_axes else resolved
             grids = [grid for pool in resolved.pools for grid in pool.grids.values()]

@@ -130,7 +130,11 @@ class Agents:
 
     def __init__(self, argv: Sequence[str], token: str, options: Mapping[str, Any]) -> None:
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by close())
-        streams = {"stdin": subprocess.PIPE, "stdout": self._log, "stderr": self._log}
+        streams: dict[str, Any] = {
+            "stdin": subprocess.PIPE,
+            "stdout": self._log,
+            "stderr": self._log,
+        }
         self._srun = subprocess.Popen(argv, start_new_session=True, **streams, **options)
         assert self._srun.stdin is not None
         self._input = self._srun.stdin

@@ -52,12 +52,12 @@ def test_run_sets_every_node_and_sums_their_energy(cluster):
     assert locks(cluster) == [None] * 3
 
 
-def test_tune_hears_rank_zero_on_a_node_that_a_launcher_reached(cluster):
-    job, out = Lockstep(cluster.folder, [0.3, 0.15]), cluster.folder / "tuned"
-    flags = (*QUICK, "--core", 1200, "--keep-running", "--out", out)
-    with cluster.running(
-        *on(cluster, "tune", *flags, "--", *job.launched_on(cluster.nodes))
-    ) as tune:
+@pytest.mark.parametrize("launch", ["once", "each"])
+def test_tune_hears_rank_zero_on_the_second_node(cluster, launch):
+    job, out = Lockstep(cluster.folder, [0.3, 0.15]), cluster.folder / launch
+    argv = job.argv if launch == "each" else job.launched_on(cluster.nodes)
+    flags = (*QUICK, "--launch", launch, "--core", 1200, "--keep-running", "--out", out)
+    with cluster.running(*on(cluster, "tune", *flags, "--", *argv)) as tune:
         tune.wait_for(lambda: "runs on" in tune.stderr, 400)
         wait_until(lambda: all(locks(cluster)))
         job.stop()
