@@ -32,6 +32,7 @@ _ROOFLINE_ERROR = 0.06  # of what a setting adds to a pause
 # The standard deviations of a pause's log length from one time to the next, and their priors.
 _SCATTER = {0.005: 0.3, 0.015: 0.35, 0.05: 0.25, 0.15: 0.08, 0.5: 0.02}
 _POWER_SCATTER, _POWER_SLOPE_DOUBT = 0.03, 0.25
+_IDLE_POWER = 0.2  # of a busy GPU's
 # Pairs of (a, b), as parts of the busy share.
 _SHARES = np.array([(a, b) for a in range(21) for b in range(21 - a)]) / 20
 
@@ -224,20 +225,32 @@ class PauseKind:
         return max(max(pause.gpu_power_w for pause in self.pauses) / setting.power_limit_w, 1.0)
 
     def _power_ratio(self, setting: Setting | None) -> Estimate:
-        slope, doubt = self._power_slope
         change = self._steps_power_change(setting)
+        slope, doubt = self._power_slope(change)
         return Estimate(math.exp(slope * change), Z_95 * doubt * abs(change))
 
+    def _power_slope(self, change: float) -> tuple[float, float]:
+        """Of its log power against that of the steps, by Bayesian regression; and its error.
+
+        The line bends, so pauses at settings beyond this `change` count for less.
+        """
+        changes, logs = self._powers_seen
+        # The busy part follows the steps, and it has most of the energy.
+        usual = self.busy_share / (self.busy_share + _IDLE_POWER * (1 - self.busy_share))
+        doubt = _POWER_SLOPE_DOUBT * max(usual, 0.2)
+        beyond = np.maximum(abs(changes) - abs(change), 0)
+        weights = 1 / (_POWER_SCATTER**2 + (doubt * beyond) ** 2)
+        centred = changes - np.average(changes, weights=weights) if len(changes) else changes
+        precision = doubt**-2 + float(weights @ centred**2)
+        slope = (usual * doubt**-2 + float(weights @ (centred * logs))) / precision
+        return slope, precision**-0.5
+
     @cached_property
-    def _power_slope(self) -> tuple[float, float]:
-        """Of its log power against that of the steps, by Bayesian regression; and its error."""
+    def _powers_seen(self) -> tuple[Floats, Floats]:
+        """For each pause, the change in the steps' log power at its setting, and its log power."""
         seen = [pause for pause in self.pauses if pause.power_w and pause.setting]
-        doubt = _POWER_SLOPE_DOUBT * max(self.busy_share, 0.2)
         changes = np.array([self._steps_power_change(pause.setting) for pause in seen])
-        changes = (changes - changes.mean()) / _POWER_SCATTER if seen else changes
-        logs = np.log([pause.power_w or 1.0 for pause in seen]) / _POWER_SCATTER
-        precision = doubt**-2 + float(changes @ changes)
-        return (self.busy_share * doubt**-2 + float(changes @ logs)) / precision, precision**-0.5
+        return changes, np.log([pause.power_w or 1.0 for pause in seen])
 
     def _steps_power_change(self, setting: Setting | None) -> float:
         default_w = self._steps[self._default].power_w
