@@ -8,13 +8,17 @@ import pytest
 
 import wattsweep
 from tests.support.llm_server import Server, Traffic, at_clock, listed, poisson
+from tests.support.llm_server.engine import place
 from tests.support.queue_server import QueueServer
 from tests.support.virtual_serving import LADDER, VirtualServing
 from wattsweep import Verdict
+from wattsweep_analysis.serving.choice import Choice
 from wattsweep_analysis.serving.governor import Governor
+from wattsweep_analysis.serving.model import ServerModel
 from wattsweep_analysis.serving.status import State
 from wattsweep_analysis.serving.watcher import Watcher
-from wattsweep_core.errors import InputError
+from wattsweep_core.errors import InputError, WorkloadFailedError
+from wattsweep_core.reading import Reading
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +101,73 @@ def test_the_governor_saves_what_it_reports_within_its_targets(tmp_path):
     assert 0.15 < account.energy_saving_low < saving < account.energy_saving_high
     rows = wattsweep.open_run(account.run).points
     assert sum(row.power_w * row.window_s for row in rows) == pytest.approx(truth.energy_j, 0.01)
+
+
+class UnderLoadGenerator(Server):
+    """Eight clients, each of which asks again as soon as it has its answer."""
+
+    def __init__(self, core_mhz=None):
+        super().__init__(TABLE, listed([]))
+        self.run_at(core_mhz, core_mhz)
+        self._sent, self._rng = 0, np.random.default_rng(0)
+
+    def advance(self, to_s):
+        while self.now_s < to_s - 1e-9:
+            while self._sent - self._engine.tallies[place("finished")] < 8:
+                self._engine.submit([[self.now_s, *self._rng.integers((300, 100), (900, 300))]])
+                self._sent += 1
+            super().advance(min(to_s, self.now_s + 0.05))
+        return self
+
+    def saving_per_token(self):
+        own, default = self.truth(), UnderLoadGenerator().advance(self.now_s).truth()
+        return 1 - (own.energy_j / own.tokens) / (default.energy_j / default.tokens)
+
+
+def test_tuning_counts_the_throughput_that_waiting_clients_lose():
+    serving = VirtualServing(UnderLoadGenerator(), WITHIN_25)
+    history = serving.run(serving.tuner(budget_s=400)).history
+    choice = Choice(ServerModel(history.reads, history.latencies), LADDER, serving.targets, 0.25)
+    tuned = UnderLoadGenerator(LADDER.setting(choice.depth).core_mhz).advance(400)
+    told = 1 - choice.forecast.at(choice.depth).cost_w / choice.default.cost_w
+    assert 0.15 < told == pytest.approx(tuned.saving_per_token(), abs=0.02)
+
+
+def test_and_so_does_governing():
+    serving = VirtualServing(UnderLoadGenerator(), WITHIN_25)
+    told = serving.run(serving.governor(), 900).meter.saving
+    assert 0.15 < told.low < serving.server.saving_per_token() < told.high
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3, 2, 12])
+def test_random_arrivals_are_not_taken_for_waiting_clients(rate):
+    serving = VirtualServing(Server(TABLE, poisson(rate, 200)))
+    assert not serving.run(Watcher(), 200).history.reads.is_closed_loop
+
+
+def test_a_restarted_server_is_learnt_anew():
+    serving, locks = VirtualServing(Server(TABLE, poisson(1.5, 300)), WITHIN_25), []
+    fetch = serving.fetch
+
+    def restarting():
+        if len(locks) == 4 * 200:
+            serving.server.restart(down_s=5)
+        locks.append(serving.server.lock_mhz or 1410)
+        return fetch()
+
+    serving.fetch = restarting
+    serving.governed(280)
+    assert min(locks[4 * 180 : 4 * 200]) < 1150 < min(locks[4 * 201 : 4 * 230])
+    assert min(locks[4 * 230 :]) < 1410
+
+
+def test_gpus_that_rest_while_the_server_works_are_not_its_own():
+    serving = VirtualServing(Server(TABLE, poisson(2, 60)), WITHIN_25)
+    read = serving.read
+    serving.read = lambda: read()._replace(readings=[Reading(utilization=0.0)])
+    with pytest.raises(WorkloadFailedError, match="are idle"):
+        serving.run(serving.governor(), 60)
+    assert serving.changes == 0
 
 
 def test_a_surge_brings_the_default_within_a_second():

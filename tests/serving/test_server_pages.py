@@ -11,6 +11,7 @@ from wattsweep.serving.server_plan import with_binding_targets
 from wattsweep_core.clock import VirtualClock
 from wattsweep_core.errors import InputError
 from wattsweep_core.traffic import Histogram
+from wattsweep_workloads.commands.server_series import NotServingYetError, find_series
 from wattsweep_workloads.commands.traffic_reader import ServerRestartedError
 
 URL = "http://127.0.0.1:8000/metrics"
@@ -89,6 +90,43 @@ def test_a_restart_is_not_counted_as_work():
     with pytest.raises(ServerRestartedError):
         reader.take(server.advance(55).page(), 55)
     assert reader.take(server.advance(70).page(), 70).work == server.truth(55).tokens
+
+
+def test_another_model_at_the_same_address_is_a_restart():
+    def page(model, tokens):
+        return f'vllm:generation_tokens_total{{model_name="{model}"}} {tokens}\n'
+
+    reader = recognise(make_plan({}), URL, lambda: page("a", 5), VirtualClock(), print).reader
+    with pytest.raises(ServerRestartedError):
+        reader.take(page("b", 900), 1)
+    assert (reader.take(page("b", 907), 2).work, reader.restarts) == (7, 1)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "replicas"),
+    [
+        (['pp_rank="0",tp_rank="0"', 'pp_rank="1",tp_rank="0"'], 1),
+        (['pp_rank="0",tp_rank="0"', 'pp_rank="0",tp_rank="1"'], 1),
+        (['dp_rank="0",pp_rank="0",tp_rank="0"', 'dp_rank="1",pp_rank="0",tp_rank="1"'], 2),
+    ],
+)
+def test_what_sglang_shows_twice_counts_once(ranks, replicas):
+    def page(tokens):
+        return "".join(
+            f'sglang:realtime_tokens_total{{{own},priority="",mode="decode"}} {tokens}\n'
+            f'sglang:num_queue_reqs{{{own},priority=""}} 3\n'
+            f'sglang:num_queue_reqs{{{own},priority="7"}} 3\n'
+            for own in ranks
+        )
+
+    reader = recognise(make_plan({}), URL, lambda: page(0), VirtualClock(), print).reader
+    traffic = reader.take(page(100), 1)
+    assert (traffic.work, traffic.waiting) == (100 * replicas, 3 * replicas)
+
+
+def test_a_histogram_that_comes_with_the_first_finished_request_is_waited_for():
+    with pytest.raises(NotServingYetError):
+        find_series("sglang:time_to_first_token_seconds_sum 0.2\n", URL, None, (), ["e2e"])
 
 
 def test_a_quantile_is_interpolated_as_tails_fall():

@@ -33,6 +33,10 @@ _NO_SIGNAL = Finding(
 
 
 _CURVE_NOTE = "Each setting is drawn as forecast for all the traffic; --raw has its own turns."
+_CLOSED_LOOP_NOTE = (
+    "As many requests were under way all the time, as under a load generator. Such clients slow "
+    "down with the server, so the saving is for the same work. Live traffic may queue sooner."
+)
 
 
 def is_server_tuning(run: Run) -> bool:
@@ -78,21 +82,22 @@ def _at_like_load(points: Sequence[Point], choice: Choice) -> list[Point]:
         if depth > choice.deepest or not total_w or math.isnan(work_per_s):
             continue
         predicted, margin = choice.forecast.at(depth), math.exp(energy_margin(choice.model, depth))
+        time_s = predicted.stretch / work_per_s
         for row in rows:
             power_w = predicted.power_w * (row.power_w or 0.0) / total_w
             figures: dict[str, Any] = {}
             for name, value, factor in (
-                ("time_s", 1 / work_per_s, 1.0),
+                ("time_s", time_s, 1.0),
                 ("power_w", power_w, margin),
-                ("energy_j", power_w / work_per_s, margin),
+                ("energy_j", power_w * time_s, margin),
             ):
                 figures |= {
                     name: value,
                     f"{name}_low": value / factor,
                     f"{name}_high": value * factor,
                 }
-            figures["host_energy_j"] = row.host_power_w and row.host_power_w / work_per_s
-            figures["requests_per_s"] = choice.forecast.requests_per_s
+            figures["host_energy_j"] = row.host_power_w and row.host_power_w * time_s
+            figures["requests_per_s"] = choice.forecast.requests_per_s / predicted.stretch
             forecast.append(replace(row, latencies_s=dict(predicted.latencies_s), **figures))
     return forecast or list(points)
 
@@ -116,7 +121,7 @@ def _answer(
     answer = replace(
         _without_figures(subject, finding),
         default_power_w=default.power_w,
-        default_energy_j=default.power_w / forecast.work_per_s if forecast.work_per_s else None,
+        default_energy_j=default.cost_w / forecast.work_per_s if forecast.work_per_s else None,
         default_latencies_s=dict(default.latencies_s),
         requests_per_s=forecast.requests_per_s,
         covers=covers,
@@ -124,11 +129,14 @@ def _answer(
     if finding.verdict not in (Verdict.CHANGE, Verdict.KEEP_DEFAULT):
         return answer
     chosen, margin = forecast.at(finding.depth), energy_margin(choice.model, finding.depth)
+    stretch = chosen.stretch / default.stretch
+    default_time_s = default.stretch / forecast.work_per_s if forecast.is_closed_loop else None
 
     def savings(host_w: float) -> list[float]:
-        """The server runs for as long at any setting, so the host only dilutes the saving."""
         powers_w = (chosen.power_w * math.exp(error) for error in (0.0, margin, -margin))
-        return [1 - (power_w + host_w) / (default.power_w + host_w) for power_w in powers_w]
+        return [
+            1 - stretch * (power_w + host_w) / (default.power_w + host_w) for power_w in powers_w
+        ]
 
     measured_w = sum(row.host_power_w or 0.0 for row in rows if row.trial_id == rows[0].trial_id)
     saving, low, high = savings(goal.counted_host_w(measured_w))
@@ -143,7 +151,7 @@ def _answer(
             default_host_power_w=node_w,
             host_scope=rows[0].host_scope,
         )
-    if finding.holds_to_load:
+    if finding.holds_to_load and not forecast.is_closed_loop:
         most = finding.holds_to_load * forecast.requests_per_s
         covers += f"; it should hold up to {most:.3g}, if the requests stay alike"
     setting = choice.ladder.setting(finding.depth)
@@ -156,12 +164,15 @@ def _answer(
         energy_saving_low=low,
         energy_saving_high=high,
         objective_saving=saving,
-        gpu_energy_saving=1 - chosen.power_w / default.power_w,
+        gpu_energy_saving=1 - chosen.cost_w / default.cost_w,
+        slowdown=stretch - 1 if forecast.is_closed_loop else None,
+        default_time_s=default_time_s,
+        time_s=default_time_s and default_time_s * stretch,
         power_w=chosen.power_w,
-        energy_j=chosen.power_w / forecast.work_per_s if forecast.work_per_s else None,
+        energy_j=chosen.cost_w / forecast.work_per_s if forecast.work_per_s else None,
         latencies_s=dict(chosen.latencies_s),
         fitted=True,
-        notes=(_CURVE_NOTE,),
+        notes=(_CURVE_NOTE, _CLOSED_LOOP_NOTE) if forecast.is_closed_loop else (_CURVE_NOTE,),
         covers=covers,
     )
 

@@ -85,13 +85,13 @@ class Choice:
         if obstacle := self._obstacle():
             return obstacle
         depth = self.depth
-        power_w = self.forecast.at(depth).power_w
-        if power_w > most_power_w:
+        chosen = self.forecast.at(depth)
+        if chosen.power_w > most_power_w:
             reason = "No setting that keeps the latency targets stays under the power ceiling."
             return Finding(Verdict.LIMITS_UNMET, reason)
         if not depth:
             return Finding(Verdict.KEEP_DEFAULT, self._why_no_room())
-        is_noise = power_w * math.exp(energy_margin(self.model, depth)) >= self.default.power_w
+        is_noise = chosen.cost_w * math.exp(energy_margin(self.model, depth)) >= self.default.cost_w
         if is_noise and self.default.power_w <= most_power_w:
             reason = "What the settings that keep the targets save is inside the noise."
             return Finding(Verdict.KEEP_DEFAULT, reason)
@@ -142,7 +142,7 @@ class Choice:
         """Latency is judged at that load, and energy at the one that was seen."""
 
         def predict(depth: float) -> Prediction:
-            return self._at(depth, load)._replace(power_w=self.forecast.at(depth).power_w)
+            return self.forecast.at(depth)._replace(latencies_s=self._at(depth, load).latencies_s)
 
         return cheapest_depth(self.ladder, self.deepest, predict, self.aims_s(load))
 

@@ -66,7 +66,7 @@ class Governor:
         self._idle_depth = self._depth = 0.0
         self._share = 1.0
         self._missed: State | None = None
-        self._busy_stretch = 1.0
+        self._busy_stretch = self._stretch = 1.0
         self._now_s = self._idle_s = 0.0
         self._breached_until_s = self._blind_until_s = 0.0
         self._rests_until_s = 0.0
@@ -87,14 +87,20 @@ class Governor:
     def turn_setting(self) -> Setting:
         return DEFAULT if self._held_out else self.base_setting
 
+    def start_afresh(self) -> None:
+        """A server that has restarted may have another model, or other settings."""
+        self._history, self._turns_with_traffic = History(self._signals), 0
+        self._base = self._deepest = self._start = self._idle_depth = self._depth = 0.0
+        self._turn = [0.0] * len(Turn._fields)
+        self._busy_stretch = self._stretch = 1.0
+        self._rests_until_s = 0.0
+        self.statuses, self._draws, self._missed = [], [], None
+
     def forget(self) -> None:
         """After a fault of ours: what was learnt may be its cause."""
-        self._history, self._turns_with_traffic = History(self._signals), 0
-        self._base = self._deepest = self._start = self._idle_depth = 0.0
-        self._turn = [0.0] * len(Turn._fields)
+        self.start_afresh()
         self._blind_until_s = self._now_s + _AFTER_FAULT_S
         self.state = self._blindness = State.FAULT
-        self._depth = 0.0
 
     def lose_sight(self, duration_s: float, energy_j: float) -> None:
         """The page told nothing of this time."""
@@ -147,7 +153,9 @@ class Governor:
         if turn.duration_s < _TURN_S:
             return
         self._turn = [0.0] * len(Turn._fields)
-        self.meter.add(turn, held_out=self._held_out, busy_stretch=self._busy_stretch)
+        self.meter.add(
+            turn, held_out=self._held_out, busy_stretch=self._busy_stretch, stretch=self._stretch
+        )
         if turn.size:
             self._turns_with_traffic += 1
             if self._is_learning or self._turns_with_traffic % _TURNS_IN_A_PLAN == 0:
@@ -170,6 +178,7 @@ class Governor:
             self._base = self._idle_depth = 0.0
             return
         self._busy_stretch = max(whole.as_run.busy_share / (default.busy_share or 1.0), 1.0)
+        self._stretch = 1 / default.stretch
         self._judge(whole, default)
         start = model.start_of_last(_RECENT_S, _RECENT_REQUESTS)
         recent = Forecast(model, self._targets, start, _CAUTION) if start else whole

@@ -12,6 +12,7 @@ from wattsweep_core.traffic import Histogram, Traffic
 Floats = NDArray[np.float64]
 
 _MOST_READS = 14_400  # an hour, at four a second
+_STEADY_SPREAD, _STEADY_SHARE = 0.3, 0.85
 
 
 class Observation(NamedTuple):
@@ -40,6 +41,22 @@ class Reads(NamedTuple):
     @property
     def edges_s(self) -> Floats:
         return np.concatenate(([0.0], np.cumsum(self.duration_s)))
+
+    @property
+    def is_closed_loop(self) -> bool:
+        """Whether a fixed number of clients each wait for an answer before they ask again.
+
+        Under random arrivals, the number of requests under way strays by its square root.
+        """
+        (working,) = self.work.nonzero()
+        if not len(working):
+            return False
+        span = slice(working[0], working[-1] + 1)
+        under_way, durations_s = (self.running + self.waiting)[span], self.duration_s[span]
+        # On other reads, a page without that gauge is taken to have one request running.
+        usual = float(np.median(under_way[working - working[0]]))
+        is_usual = abs(under_way - usual) <= _STEADY_SPREAD * math.sqrt(usual)
+        return usual >= 1 and bool(durations_s @ is_usual > _STEADY_SHARE * durations_s.sum())
 
 
 class Latencies(NamedTuple):

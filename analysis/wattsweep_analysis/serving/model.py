@@ -32,12 +32,19 @@ _LOAD_SPAN_S = 3.0
 _UTILISATIONS = (0.2, 0.9)
 _TAIL_EXPONENT = 1.25  # a queue's tail grows faster than its mean
 _OVERLOADED = 1e3
+_WHOLE_REQUEST = LatencyTarget("e2e", "mean", 0.0)
 
 
 class Prediction(NamedTuple):
     power_w: float
     latencies_s: Mapping[str, float]  # by column
     busy_share: float
+    stretch: float = 1.0  # of the time that the work takes as run; 1 unless clients wait in turn
+
+    @property
+    def cost_w(self) -> float:
+        """The energy of the work that was done in a second."""
+        return self.power_w * self.stretch
 
 
 class _LatencyFit(NamedTuple):
@@ -150,7 +157,9 @@ class Forecast:
             {target.column: seen[target] or 0.0 for target in self._wanted},
             float(model.reads.busy_s[start:].sum()) / duration_s,
         )
-        self._as_run = {target: self._modelled_as_run(target) for target in self._wanted}
+        self.is_closed_loop = bool(self._seen_s(_WHOLE_REQUEST)) and model.reads.is_closed_loop
+        modelled = [*self._wanted, _WHOLE_REQUEST] if self.is_closed_loop else self._wanted
+        self._as_run = {target: self._modelled_as_run(target) for target in modelled}
 
     def at(self, depth: float, load: float = 1.0, follows_queue: bool = False) -> Prediction:
         if (key := (depth, load, follows_queue)) not in self._predictions:
@@ -163,15 +172,16 @@ class Forecast:
             outcome, power_w = self._replay.at(depth, load, follows_queue)
         if not self._model.replays_power:
             power_w = float(self._model.power.ratio(depth)) * self._default_power_w
-        latencies_s = {}
-        for target in self._wanted:
+        ratios = {}
+        for target, as_run in self._as_run.items():
             if outcome and target.signal in outcome.latencies_s:
-                modelled = _replayed_s(outcome, target)
+                ratios[target.column] = _replayed_s(outcome, target) / as_run
             else:
-                modelled = self._compared(target, depth, load)
-            ratio = modelled / self._as_run[target]
-            latencies_s[target.column] = self.as_run.latencies_s[target.column] * ratio
-        return Prediction(power_w, latencies_s, self._busy_share(outcome, latencies_s))
+                ratios[target.column] = self._compared(target, depth, load) / as_run
+        latencies_s = {name: s * ratios[name] for name, s in self.as_run.latencies_s.items()}
+        # Little's law: with as many requests under way, throughput falls as their time rises.
+        stretch = ratios[_WHOLE_REQUEST.column] if self.is_closed_loop else 1.0
+        return Prediction(power_w, latencies_s, self._busy_share(outcome, latencies_s), stretch)
 
     @cached_property
     def _default_power_w(self) -> float:

@@ -44,12 +44,16 @@ class SavingMeter:
         self._governed = np.zeros(len(Turn._fields))
         self._stretch_s = 0.0
 
-    def add(self, turn: Turn, *, held_out: bool, busy_stretch: float = 1.0) -> None:
-        """`busy_stretch` is how much longer the server is busy than it would be at the default."""
+    def add(
+        self, turn: Turn, *, held_out: bool, busy_stretch: float = 1.0, stretch: float = 1.0
+    ) -> None:
+        """`busy_stretch` is how much longer the server is busy than it would be at the default,
+        and `stretch` how much longer its clients take to send the same work."""
         self._energy_j += turn.energy_j
         if not held_out:
-            self._governed += turn._replace(busy_s=turn.busy_s / busy_stretch)
-            self._stretch_s += turn.busy_s * (1 - 1 / busy_stretch)
+            busy_s = turn.busy_s / (busy_stretch * stretch)
+            self._governed += turn._replace(duration_s=turn.duration_s / stretch, busy_s=busy_s)
+            self._stretch_s += turn.busy_s - busy_s
             return
         self._held_out.append(turn)
         if len(self._held_out) >= _TURNS_IN_A_FIT and (default := self._default()):

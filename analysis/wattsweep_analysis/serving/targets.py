@@ -62,7 +62,7 @@ def cheapest_depth(
     for depth in [0.0, *map(float, locked)]:
         predicted = predict(depth)
         depths.append(depth)
-        powers_w.append(predicted.power_w)
+        powers_w.append(predicted.cost_w)
         excesses.append(max(predicted.latencies_s[name] / most for name, most in limits.items()))
         if excesses[-1] > 1:
             break

@@ -63,6 +63,7 @@ class _Bookkeeper:
         self._visit, self._governor, self._account = visit, governor, account
         self._stored_s = self._figures_s = self._busy_s = account.duration_s
         self._told_s: dict[str, float] = {}
+        self._restarts = visit.server.reader.restarts
 
     def run(self, duration_s: float) -> None:
         while (left_s := duration_s - self._account.duration_s) > 0:
@@ -91,6 +92,9 @@ class _Bookkeeper:
 
     def _add(self, step: Step) -> None:
         account, governor, traffic = self._account, self._governor, step.traffic
+        if (restarts := self._visit.server.reader.restarts) != self._restarts:
+            self._restarts = restarts
+            governor.start_afresh()
         account.duration_s += step.duration_s
         account.energy_j += sum(step.use.energies_j)
         account.state_s[account.state] += step.duration_s

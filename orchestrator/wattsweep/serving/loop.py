@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from wattsweep_analysis.serving.history import Observation
 from wattsweep_core.clock import Clock
+from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.reading import Reading
 from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.traffic import Traffic
@@ -22,6 +23,7 @@ _LONGEST_PAUSE_S = 0.75
 _SHORTEST_SILENCE_S = 3.0
 _LONGEST_STEP_S = 4.0
 _WORKING_UTILIZATION = 0.3
+_MOST_READS_AT_REST = 20
 
 
 class GpuUse(NamedTuple):
@@ -103,6 +105,22 @@ class _SilenceWatch:
         return traffic._replace(waiting=0.0, running=0.0) if self._resting_s > 1.0 else traffic
 
 
+class _PlacementWatch:
+    """Notices a server that works on other GPUs than ours, perhaps since it was restarted."""
+
+    def __init__(self) -> None:
+        self._reads_at_rest = 0
+
+    def check(self, traffic: Traffic, utilization: float | None) -> None:
+        is_elsewhere = utilization == 0 and traffic.running and traffic.has_progress
+        self._reads_at_rest = self._reads_at_rest + 1 if is_elsewhere else 0
+        if self._reads_at_rest > _MOST_READS_AT_REST:
+            raise WorkloadFailedError(
+                "The server is at work, but the GPUs that were taken for its own are idle.",
+                "Run wattsweep on the server's node, and name its GPUs with --gpus.",
+            )
+
+
 def follow_server(
     fetch: Callable[[], str],
     reader: TrafficReader,
@@ -120,6 +138,7 @@ def follow_server(
     gpus.read()
     began_s = last_s = clock.now_s()
     setting, silence = DEFAULT, _SilenceWatch("running" in reader.series.counts)
+    placement = _PlacementWatch()
     has_start = False  # whether the last read gave counters to count from
     pause_s = 0.0
     while not controller.is_done and last_s - began_s < duration_s:
@@ -132,6 +151,8 @@ def follow_server(
         now_s, use = clock.now_s(), gpus.read()
         step_s, last_s = now_s - last_s, now_s
         traffic, has_start = traffic if has_start else None, traffic is not None
+        if traffic is not None:
+            placement.check(traffic, use.utilization)
         if traffic is not None and steers:
             try:
                 traffic = silence.checked(traffic, step_s, use.utilization)

@@ -155,6 +155,15 @@ def find_series(
     return ServerSeries(engines[0].name if engines else None, per, counts, found, tuple(notes))
 
 
+def is_copy(name: str, labels: Mapping[str, str]) -> bool:
+    """SGLang counts the same requests on each stage and rank, and again under each priority."""
+    if not name.startswith("sglang:"):
+        return False
+    ranks = ("pp_rank",) if "dp_rank" in labels else ("pp_rank", "tp_rank")
+    is_part = name.endswith("_reqs") and bool(labels.get("priority"))
+    return is_part or any(labels.get(rank, "0") != "0" for rank in ranks)
+
+
 def _is_among(selector: str, names: set[str]) -> bool:
     return any(name in names or f"{name}_sum" in names for name in Counter(selector).names())
 
@@ -178,6 +187,6 @@ def _no_histogram(
     fixes = [engine.advice for engine in engines]
     if histograms:
         fixes.append(f"Name one with --series {signal}=NAME. {suggest('', histograms)}")
-    may_come = not names or (not histograms and any(signal in e.series for e in engines))
+    may_come = not names or any(signal in engine.series for engine in engines)
     fix = " ".join(fixes) or "The page shows no latency at all. Give the server a histogram of it."
     return (NotServingYetError if may_come else InputError)(cause, fix)

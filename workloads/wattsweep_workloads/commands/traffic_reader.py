@@ -7,14 +7,14 @@ from typing import NamedTuple
 from wattsweep_core.traffic import Histogram, Traffic
 from wattsweep_workloads.commands.counter import Counter, FallWatch, parse_line
 from wattsweep_workloads.commands.metric_page import PageError
-from wattsweep_workloads.commands.server_series import GAUGES, ServerSeries
+from wattsweep_workloads.commands.server_series import GAUGES, ServerSeries, is_copy
 
 _UNITS_S = {"ms": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6, "ns": 1e-9}
 _HISTOGRAM_PARTS = {"_sum": "sum", "_count": "samples", "_bucket": "under", "": "under"}
 
 
 class ServerRestartedError(PageError):
-    """A counter fell."""
+    """A counter fell, or the series have other labels, such as those of another model."""
 
 
 class _Use(NamedTuple):
@@ -33,6 +33,7 @@ class TrafficReader:
 
     def __init__(self, series: ServerSeries, url: str) -> None:
         self.series = series
+        self.restarts = 0
         self.edges_s: dict[str, tuple[float, ...]] = {}  # by signal, once its buckets have shown
         self._counters = {r: Counter(s) for r, s in {**series.counts, **series.signals}.items()}
         self._units_s = {
@@ -54,10 +55,11 @@ class TrafficReader:
         texts = dict(self._line.findall(f"\n{page}"))
         before, self._texts = self._texts, texts
         if before and not texts:
+            self.restarts += 1
             self._start_afresh()
             raise PageError("it no longer has the server's series")
         rises: dict[_Use, float] = {}
-        fallen = None
+        fallen = min(before) if before and before.keys().isdisjoint(texts) else None
         for key, text in texts.items() - (before or {}).items():
             if (value := _number(text)) is None:
                 continue
@@ -68,6 +70,7 @@ class TrafficReader:
                     rises[use] = rises.get(use, 0.0) + rise
                     fallen = key if rise < 0 else fallen
         if fallen is not None:
+            self.restarts += 1
             self._start_afresh()
             self.take(page, now_s)
             self._falls.add(fallen.partition("{")[0], now_s)
@@ -109,7 +112,7 @@ class TrafficReader:
         uses = self._uses[key] = []
         for sample in parse_line(f"{key} 0"):
             for role, counter in self._counters.items():
-                if not counter.matches(sample.labels):
+                if not counter.matches(sample.labels) or is_copy(sample.name, sample.labels):
                     continue
                 if role in self._units_s:
                     uses += self._latency_uses(role, sample.name, sample.labels)
