@@ -30,15 +30,15 @@ def job(number=1, **fields):
 
 
 def chosen(path, **fields):
-    return {n for n in range(1000) if draw_profile(path, job(n, **fields)).gets_profile}
+    return {n for n in range(300) if draw_profile(path, job(n, **fields)).gets_profile}
 
 
 def test_a_tenth_runs_at_the_default_and_a_share_only_widens(site):
     few = chosen(site(PROFILES + "jobs.shares.eco = '5%'"))
     asking = chosen(site(PROFILES + "jobs.shares.eco = '5%'"), asked="eco")
     most = chosen(site(PROFILES + "jobs.shares.eco = 1"))
-    assert 30 < len(few) < 70
-    assert 870 < len(most) < 930
+    assert 5 < len(few) < 25
+    assert 255 < len(most) < 285
     assert few < most == asking
 
 

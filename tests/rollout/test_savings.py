@@ -66,15 +66,19 @@ def test_the_host_pays_for_the_slowdown(ledger):
 
 def test_small_jobs_on_the_profile_are_not_set_against_large_ones_at_the_default(ledger):
     for name, energy_kwh, on, off in (("small", 1, 40, 10), ("large", 100, 10, 40)):
-        ledger.add(on, "profile", energy_kwh, job_name=name)
+        ledger.add(on, "profile", energy_kwh, 1100, job_name=name)
         ledger.add(off, "default", energy_kwh, job_name=name)
     assert ledger.savings().total.measured.energy_kwh.value == pytest.approx(0, abs=1e-9)
 
 
-@pytest.mark.parametrize("outcome", ["timeout", "failed", "interactive", "partial", "unknown"])
+@pytest.mark.parametrize(
+    "outcome", ["timeout", "failed", "interactive", "partial", "unknown", "completed"]
+)
 def test_lower_power_for_the_same_time_is_no_measured_saving(ledger, outcome):
+    # Only a timer makes completed jobs take so nearly the same time.
+    time_s = 1002 if outcome == "completed" else 1100
     ledger.add(20, "default", 1.0, outcome=outcome, account="b")
-    ledger.add(20, "profile", 0.5, outcome=outcome, account="b")
+    ledger.add(20, "profile", 0.5, time_s, outcome=outcome, account="b")
     result = ledger.savings()
     assert (result.total.basis, result.exit_code) == ("too_little_data", 3)
     ledger.add_pairs()
@@ -86,7 +90,7 @@ def test_lower_power_for_the_same_time_is_no_measured_saving(ledger, outcome):
 def test_a_time_limit_that_leaves_the_profile_the_short_jobs_is_no_saving(ledger):
     ledger.add(20, "default", 1.0)
     ledger.add(20, "default", 3.0)
-    ledger.add(20, "profile", 1.0)
+    ledger.add(20, "profile", 1.0, 1100)
     ledger.add(20, "profile", 3.0, outcome="timeout")
     result = ledger.savings()
     assert result.total.measured is None

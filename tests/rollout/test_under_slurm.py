@@ -21,7 +21,7 @@ holdout = 0
 [jobs.partitions]
 main = "eco"
 [profiles.eco.all]
-core_mhz = 1200
+core_mhz = 1500
 [profiles.slow.all]
 core_mhz = 900
 power_limit_w = 300
@@ -125,10 +125,13 @@ def test_a_users_tuning_becomes_a_profile_that_later_jobs_get_and_savings_counts
     (tuned,) = (row for row in saved["rows"] if row["name"] == "tuned")
     assert (tuned["profile_jobs"], tuned["basis"], saved["nodes"]) == (3, "too_little_data", 2)
 
-    # The line of `--emit slurm`, as printed.
+    # The line of `--emit slurm` as printed, on top of the partition's profile.
     lines = slurm.login.run("wattsweep recommend tuned --emit slurm")
-    job = running(slurm, *ON_N1, OFF, script=lines.replace("COMMAND", "sleep 600"))
+    job = running(slurm, *ON_N1, script=lines.replace("COMMAND", "sleep 600"))
     wait_until(lambda: n1.gpus.state(1).core_lock == lock, 180)
+    slurm.login.run(f"scancel --signal=KILL --full {job}")
+    rows_of(slurm, job)
+    assert n1.gpus.state(1).core_lock is None
     assert slurm.state(bobs) == "RUNNING"
     assert len(n1.gpus.setter_calls(0)) == bobs_calls
     assert daemon.poll() is None
@@ -139,7 +142,7 @@ def test_each_job_has_its_own_profile_until_its_time_is_up(slurm):
     on_n2 = ("--nodelist=n2", "--gres=gpu:1")
     first = running(slurm, *on_n2, script="trap 'exit 0' TERM; sleep 600 & wait")
     running(slurm, *on_n2, "--comment=wattsweep=slow", user="bob")
-    assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [(1200, 1200), (900, 900)]
+    assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [(1500, 1500), (900, 900)]
     slurm.login.run(f"scontrol update job {first} EndTime=now+2", user="root")
     (row,) = rows_of(slurm, first)
     assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [None, (900, 900)]

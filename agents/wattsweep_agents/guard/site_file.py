@@ -78,7 +78,10 @@ def _closeness(section: str, gpu: GpuInfo) -> float | None:
 
 def _is_in_model(word: str, model: str) -> bool:
     """As for --gpu-model, except that the lock of an A10 must not land on an A100 or an A10G,
-    nor that of an H200 on a GH200.
+    nor that of an H200 on a GH200. A name with its brand is a whole name, since "NVIDIA H200" is
+    one model and "NVIDIA H200 NVL" another.
     """
+    if word.startswith(("nvidia ", "tesla ", "quadro ")):
+        return word == model.lower()
     ending = r"(?![a-z0-9])" if word[-1].isdecimal() else ""
     return re.search(r"(?<![a-z0-9])" + re.escape(word) + ending, model.lower()) is not None

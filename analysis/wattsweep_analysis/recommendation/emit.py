@@ -143,6 +143,8 @@ def _nvidia_smi_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
             yield "nvidia-smi --query-gpu=index,power.limit --format=csv"
         yield f"{command} --power-limit={limit_w:g}"
         undo.append(f"{command} --power-limit={f'{found_w:g}' if found_w else 'WATTS_SHOWN_ABOVE'}")
+    if setting.core_mhz or setting.mem_mhz:
+        yield _comment("A later run erases such a lock, but keeps one of `wattsweep apply`.")
     yield _comment("It outlasts the job. To undo it:")
     yield from (_comment(f"  {line}") for line in undo)
 
@@ -151,7 +153,7 @@ def _slurm_lines(answer: Recommendation, curve: Curve) -> Iterator[str]:
     setting = curve.to_apply(answer.setting)
     flags = " ".join(f"{knob.flag} {setting.get(knob):g}" for knob in setting.knobs)
     yield _comment("In the batch script. It sets only the job's GPUs, and puts them back. The node")
-    yield _comment("must run `wattsweep daemon`; sudo would hide which GPUs are the job's.")
+    yield _comment("must run `wattsweep daemon`, or else the line needs sudo.")
     yield f"wattsweep run {flags} -- COMMAND"
     yield _comment("For several nodes, put `srun --ntasks-per-node=1` before it.")
     yield _comment("Or have the site add `--emit profile=NAME` to its config, and submit with")

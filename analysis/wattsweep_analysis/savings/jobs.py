@@ -17,6 +17,8 @@ _KIND = ("cluster", "partition", "namespace", "account", "user_name", "gpu_model
 _NUMBER_AT_THE_END = r"[-_.\d]+$"
 # A slower job reaches its time limit sooner, which leaves the profile the shorter ones.
 _MOST_TIMEOUTS = 0.01
+# Jobs that take the same time whatever they drew may stop on a timer, with less work done.
+_TIMER_SCATTER, _FEWEST_ON_A_TIMER = 0.005, 5
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def jobs_of(rows: pa.Table, since_s: float, host_w_per_gpu: float) -> Jobs:
         (np.bincount(kind, is_whole & drew_profile) > 0)
         & (np.bincount(kind, is_whole & drew_default) > 0)
         & (np.bincount(kind, timed_out) <= _MOST_TIMEOUTS * np.bincount(kind))
+        & ~_take_the_same_time(kind, total(time_s), is_whole)
     )
     applied = rows["applied"].to_numpy()
     return Jobs(
@@ -98,6 +101,13 @@ def jobs_of(rows: pa.Table, since_s: float, host_w_per_gpu: float) -> Jobs:
         lacks_energy=lacks_energy,
         is_compared=is_whole & (drew_profile | drew_default) & is_sound_kind[kind],
     )
+
+
+def _take_the_same_time(kind: Ints, gpu_s: Floats, is_whole: Bools) -> Bools:
+    """For each kind, whether its completed jobs do."""
+    count, sum_s, squares = (np.bincount(kind, is_whole * gpu_s**power) for power in (0, 1, 2))
+    is_even = count * squares <= sum_s**2 * (1 + _TIMER_SCATTER**2)
+    return is_even & (count >= _FEWEST_ON_A_TIMER)
 
 
 def _without_copies(rows: pa.Table) -> pa.Table:
