@@ -78,15 +78,16 @@ class ByAllocation:
     source = "slurm"
 
     def __init__(self, boards: Sequence[GpuInfo], node_name: str | None) -> None:
-        Slurm(node_name)  # raises if its commands are missing
+        self._slurm = Slurm(node_name)
         self._node_name = node_name
         self._layouts = [hardware.read_layout(gpu.uuid) for gpu in boards]
         self._turn = threading.Lock()
-        self._asked_s = -math.inf
+        self._asked_s = self._renewed_s = -math.inf
         self._given = Allocations()
+        self._pids_by_gpu: dict[str, frozenset[int]] = {}
 
     def require(self, peer: Peer, gpu: GpuReader, *, fresh: bool) -> None:
-        label, given = gpu.info.label, self._allocations(0.0 if fresh else _SLURM_PERIOD_S)
+        label, given = gpu.info.label, self._allocations(gpu, fresh)
         jobs = given.weights.get(gpu.info.uuid, {})
         if not jobs and given.problem:
             raise UnknownOwnerError(f"The daemon cannot tell whose {label} is.", given.problem)
@@ -107,14 +108,23 @@ class ByAllocation:
                 "Ask for a whole GPU, as with --gres=gpu:1.",
             )
 
-    def _allocations(self, oldest_s: float) -> Allocations:
-        """Callers that wait together share one answer, if it was asked for after they came."""
-        wanted_s = time.monotonic() - oldest_s
+    def _allocations(self, gpu: GpuReader, fresh: bool) -> Allocations:
+        """Callers that wait together share one answer, if it was asked for after they came.
+
+        A review mostly costs the controller one small question: `Slurm` lists the jobs again only
+        when the node's record or the processes have changed. A claim takes nothing from memory.
+        """
+        wanted_s = time.monotonic() - (0.0 if fresh else _SLURM_PERIOD_S)
+        pids = gpu.process_ids() or frozenset()
         with self._turn:
-            if self._asked_s < wanted_s:
+            self._pids_by_gpu[gpu.info.uuid] = pids
+            if (self._renewed_s if fresh else self._asked_s) < wanted_s:
                 self._asked_s = time.monotonic()
                 try:
-                    self._given = Slurm(self._node_name).allocations(self._layouts, set())
+                    if fresh:
+                        self._slurm, self._renewed_s = Slurm(self._node_name), self._asked_s
+                    all_pids = frozenset[int]().union(*self._pids_by_gpu.values())
+                    self._given = self._slurm.allocations(self._layouts, all_pids)
                 except WattsweepError as error:
                     self._given = Allocations(problem=str(error))
             return self._given

@@ -24,10 +24,12 @@ from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_agents.guard.site import default_locks, with_locks
 from wattsweep_agents.guard.site_file import DEFAULT_SITE_CONFIG, site_config_path
 from wattsweep_agents.guard.state_dir import state_dir
+from wattsweep_agents.guard.trust import UntrustedPathError
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import (
     GpuBusyError,
     GpuError,
+    InputError,
     LeaseExpiredError,
     NoPermissionError,
     RestoreError,
@@ -93,8 +95,7 @@ class Session:
             self._end = self._end or error
             self._log_refusal(error)
         except Exception as error:  # One client must not take the others' leases with it.
-            self._end = GpuError(f"The daemon failed: {error!r}.", "Please report this.")
-            self._log(Happened.FAILED, self._end.cause)
+            self._end = self._logged_fault(error)
         finally:
             self._is_over.set()
             self._finish()
@@ -207,7 +208,8 @@ class Session:
         while not self._is_over.wait(_REVIEW_PERIOD_S):
             try:
                 held.guard.check()
-                self._admit()
+                with suppress(InputError, UntrustedPathError):  # a faulty site config
+                    self._admit()
                 self._shared.ownership.require(self._peer, held.reader, fresh=False)
             except UnknownOwnerError:
                 continue
@@ -215,7 +217,10 @@ class Session:
                 self.end(error)
                 return
             except WattsweepError:
-                continue  # such as a site config that is being edited
+                continue  # a read of the GPU may fail
+            except Exception as error:  # A lease that is no longer reviewed must not go on.
+                self.end(self._logged_fault(error))
+                return
 
     def _finish(self) -> None:
         last_words: Message = {"last": True}
@@ -236,6 +241,11 @@ class Session:
     def _pace(self, rate: limits.Rate) -> None:
         if delay_s := self._shared.limits.delay_s(self._peer.uid, rate):
             time.sleep(delay_s)
+
+    def _logged_fault(self, error: Exception) -> GpuError:
+        fault = GpuError(f"The daemon failed: {error!r}.", "Please report this.")
+        self._log(Happened.FAILED, fault.cause)
+        return fault
 
     def _log_refusal(self, error: WattsweepError) -> None:
         if self._shared.limits.allows(self._peer.uid, limits.LOGGED_REFUSALS):

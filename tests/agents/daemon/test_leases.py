@@ -84,6 +84,19 @@ def test_another_user_starts_a_process_on_the_gpu(node):
         node.gpus.remove_process(carols)
 
 
+def test_a_faulty_config_ends_no_lease_but_another_users_process_still_does(node):
+    bob, carol = node.holding("bob"), node.holding("carol", gpu=1)
+    node.configure("[access]\n[access]")
+    daves = inner_pid(node.start("sleep 600", user="dave").pid)
+    node.gpus.add_process(daves)
+    try:
+        wait_until(lambda: node.gpus.state(0) == node.found[0])
+        assert "in use by dave" in bob.ask("check")
+        assert carol.ask("check") == "ok"
+    finally:
+        node.gpus.remove_process(daves)
+
+
 def test_the_user_is_taken_out_of_the_config(node):
     bob, carol = node.holding("bob"), node.holding("carol", gpu=1)
     node.configure("[access]\nusers = ['carol']")
