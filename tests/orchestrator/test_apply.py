@@ -80,6 +80,23 @@ def test_a_recommendation_is_applied_only_to_its_own_model(gpus, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "table",
+    [
+        "core_mhz,time_s,energy_j\n1200,1,500\n1005,1.2,520\n900,1.3,560\n",  # keep the default
+        "power_limit_w,time_s,energy_j\n500,1,500\n400,1.01,420\n300,1.3,430\n",
+    ],
+)
+def test_a_recommendation_does_not_lift_the_setting_that_it_may_rest_on(gpus, tmp_path, table):
+    (path := tmp_path / "points.csv").write_text(table)
+    wattsweep.apply(core=1200, gpus=0)
+    with pytest.raises(InputError, match="names no core clock"):
+        wattsweep.apply(from_run=path)
+    assert (gpus.state(0).core_lock, gpus.setter_calls(1)) == ((1200, 1200), [])
+    wattsweep.apply(from_run=path, force=True)
+    assert gpus.state(0).core_lock is None
+
+
+@pytest.mark.parametrize(
     ("options", "words"),
     [
         ({}, "one place"),

@@ -110,7 +110,21 @@ def apply(
                 f"Profile {profile} has no section for any of these GPUs.",
                 f"Add one for a word of the model: {models}.",
             )
+        if answer is not None and not plan.force:
+            _refuse_to_drop_knobs(planned.gpus)
         return planned if dry_run else selection.run(action, notes, dry_run=False)
+
+
+def _refuse_to_drop_knobs(planned: Sequence[HoldResult]) -> None:
+    """A run takes a lasting setting for the default, so its recommendation may rest on that."""
+    for gpu in planned:
+        if dropped := [knob for knob in gpu.before.knobs if knob not in gpu.after.knobs]:
+            raise InputError(
+                f"{gpu.label} has the lasting setting {gpu.before}. The recommendation names no "
+                f"{dropped[0].noun}, so it would lift that.",
+                "If the run was measured at that setting, keep it: name all the knobs with --core, "
+                "--mem and --power. Otherwise pass --force.",
+            )
 
 
 def revert(

@@ -70,6 +70,8 @@ def test_a_section_matches_what_gpu_model_selects(config, name):
         ("A10", "NVIDIA A10G"),
         ("H200", "NVIDIA GH200 480GB"),
         ("NVIDIA L4", "NVIDIA L40S"),
+        ("NVIDIA H200", "NVIDIA H200 NVL"),
+        ("NVIDIA GeForce RTX 3090", "NVIDIA GeForce RTX 3090 Ti"),
         ("", H100),
         ("a100,", H100),
         ("H.00", H100),
