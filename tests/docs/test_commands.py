@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 # These serve until they are ended, or need a server. tests/orchestrator runs them.
 SERVING = {"agent", "daemon", "govern", "monitor"}
-SERVING |= {"--address", "--attach", "--nodes", "--prometheus"}
+SERVING |= {"--address", "--attach", "--nodes", "--prometheus", "srun"}
 MEASURING = {"measure", "sweep", "tune", "characterize"}
 
 
