@@ -72,7 +72,6 @@ from wattsweep_analysis.advice.advisor import Advice as Advice
 from wattsweep_analysis.advice.characterization import Characterization as Characterization
 from wattsweep_analysis.budget import PowerBudget as PowerBudget
 from wattsweep_analysis.comparison import Comparison as Comparison
-from wattsweep_analysis.search.balance import Balance as Balance
 from wattsweep_analysis.goal import Objective as Objective
 from wattsweep_analysis.models.evaluation import Evaluation as Evaluation
 from wattsweep_analysis.recommendation import Assumptions as Assumptions
@@ -80,6 +79,7 @@ from wattsweep_analysis.recommendation import Caution as Caution
 from wattsweep_analysis.recommendation import Recommendation as Recommendation
 from wattsweep_analysis.recommendation import Recommendations as Recommendations
 from wattsweep_analysis.recommendation import Verdict as Verdict
+from wattsweep_analysis.search.balance import Balance as Balance
 from wattsweep_analysis.studies import Study as Study
 from wattsweep_core.errors import DriverError as DriverError
 from wattsweep_core.errors import GpuBusyError as GpuBusyError

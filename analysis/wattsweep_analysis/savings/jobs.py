@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from wattsweep_core.errors import InputError
 from wattsweep_core.ledger import Assigned, Outcome
 
-Floats, Ints, Bools = NDArray[np.float64], NDArray[np.int64], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
 
 # All of it is settled before the draw. With the name and the number of GPUs, it makes a kind.
 _KIND = ("cluster", "partition", "namespace", "account", "user_name", "gpu_model", "profile")

@@ -95,9 +95,7 @@ class TuneSchedule:
             holds=self._plan.keep_running,
             tell=self._tell,
             tells_progress=not self._has_many_workloads,
-            balance_among=grid.settings
-            if self._plan.balance
-            else None,
+            balance_among=grid.settings if self._plan.balance else None,
         )
         self._last_search = search
         models = {gpu.model for gpu in group.gpus}
