@@ -57,8 +57,8 @@ def start_job(
         return rows
     results = apply_lasting(wanted, job.holder, profile=draw.profile.name)
     errors = {result.gpu_uuid: result.error for result in results}
-    for error in filter(None, errors.values()):
-        on_problem(f"{job.holder} did not get {draw.profile.name}. {error}")
+    for cause in filter(None, errors.values()):
+        on_problem(f"{job.holder} did not get {draw.profile.name}. {cause}")
     rows = tuple(
         replace(row, applied=not errors[row.gpu_uuid], note=clean(errors[row.gpu_uuid]))
         if row.gpu_uuid in errors
