@@ -79,6 +79,13 @@ def test_the_name_is_found_among_other_words(comment, asked):
     assert job_of(variables).asked == asked
 
 
+def test_the_parts_of_a_heterogeneous_job_are_one_job_with_their_own_gpus():
+    variables = {"SLURM_HET_JOB_ID": "7", "SLURMD_NODENAME": "n1"}
+    first, second = (job_of({**variables, "SLURM_JOB_ID": own}) for own in "78")
+    assert first.job_id == second.job_id
+    assert first.holder != second.holder
+
+
 def tuned(*workloads, **fields):
     settings = ((None, 400, {}), (900, 250, {"power_limit_w": 300.5}))
     rows = [
@@ -101,7 +108,10 @@ def test_a_simulated_profile_sets_nothing():
     assert tomllib.loads(emitted(tuned("a", source=Source.SIMULATED), "profile=eco")) == {}
 
 
-@pytest.mark.parametrize(("form", "words"), [("profile=eco", "with -w"), ("profile=a.b", "name")])
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [("profile=eco", "with -w"), ("profile=a.b", "name"), ("profile=off", "opts out")],
+)
 def test_a_profile_that_would_break_the_config_is_refused(form, words):
     with pytest.raises(InputError, match=words):
         emitted(tuned("a", "b"), form)

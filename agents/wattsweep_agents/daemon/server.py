@@ -162,5 +162,8 @@ class _Server:
 
     def _keep_up(self, upkeep: Upkeep) -> None:
         while not self._is_stopping.wait(_UPKEEP_PERIOD_S):
-            upkeep.restore()
-            upkeep.watch_lasting()
+            try:
+                upkeep.restore()
+                upkeep.watch_lasting()
+            except Exception as error:  # without this thread, nothing would be restored
+                self._shared.log(DaemonEvent(Happened.FAILED, f"The upkeep failed: {error!r}."))

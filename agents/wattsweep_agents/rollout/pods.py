@@ -70,7 +70,10 @@ class PodFollower:
 
         def follow() -> None:
             while True:
-                self.look(time.monotonic())
+                try:
+                    self.look(time.monotonic())
+                except Exception as error:  # without this thread, no profile would ever end
+                    self._problem(f"Following the pods failed: {error!r}.")
                 if stop.wait(_PERIOD_S):
                     return
 

@@ -28,7 +28,7 @@ def job_of(variables: Mapping[str, str]) -> Job:
     return Job(
         holder=jobs.SLURM_HOLDER + job_id,
         scheduler="slurm",
-        job_id=job_id,
+        job_id=variables.get("SLURM_HET_JOB_ID") or job_id,  # its parts are one job
         asked=asked[-1] if asked else None,
         cluster=variables.get("SLURM_CLUSTER_NAME"),
         user_name=variables.get("SLURM_JOB_USER"),
@@ -43,7 +43,7 @@ def prolog(job: Job, variables: Mapping[str, str], on_problem: OnProblem) -> tup
         return ()
     with reporting(on_problem):
         layouts = [hardware.read_layout(gpu.uuid) for gpu in hardware.discover()]
-        is_whole = Slurm(node).boards_of_job(job.job_id, indices, layouts)
+        is_whole = Slurm(node).boards_of_job(_own_id(job), indices, layouts)
         with reporting(on_problem):
             jobs.end_earlier_jobs(is_whole, on_problem)
         if uuids := [uuid for uuid in is_whole if is_whole[uuid]]:
@@ -57,10 +57,15 @@ def epilog(job: Job, on_problem: OnProblem) -> tuple[LedgerRow, ...]:
         for record in jobs.end_job(job.holder, on_problem, patience_s=_PATIENCE_S):
             outcome, name = Outcome.UNKNOWN, None
             with reporting(on_problem):
-                outcome, name = _ending(job.job_id)
+                outcome, name = _ending(_own_id(job))
             rows += jobs.finalise(record, outcome, name).rows
         write_ended_jobs()
     return rows
+
+
+def _own_id(job: Job) -> str:
+    """Each part of a heterogeneous job has its own."""
+    return job.holder.removeprefix(jobs.SLURM_HOLDER)
 
 
 def _ending(job_id: str) -> tuple[Outcome, str | None]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from wattsweep.plans.options import Parser, one_of, texts, whole_number, with_keywords
 from wattsweep.plans.plan import GoalOptions, LatencyGoalOptions, PathLike, Plan, plan_for
 from wattsweep_agents.guard.profiles import NAME_PATTERN
+from wattsweep_agents.rollout.policy import OPT_OUT
 from wattsweep_analysis import recommendation
 from wattsweep_analysis.curves import parse_baseline
 from wattsweep_analysis.recommendation import Assumptions, Recommendations
@@ -140,6 +141,8 @@ def emitted(result: Recommendations, form: str) -> str:
                 f"{name!r} cannot be a profile's name.",
                 "Use up to 64 letters, digits, dashes and underscores.",
             )
+        if name == OPT_OUT:
+            raise InputError(f"A job that asks for {name!r} opts out.", "Choose another name.")
         return emitting.profile_toml(result, name)
     form = one_of("nvidia-smi", "slurm", "profile", "json")(form, "--emit")
     if form == "json":
