@@ -23,12 +23,13 @@ ROOT = Path(__file__).parents[2]
 COMMANDS = cli_reference.commands(build_command())
 FUNCTIONS = {
     "agent": "serve_agent",
+    "daemon": "serve_daemon",
     "import": "import_table",
     "model evaluate": "evaluate_model",
     "model fit": "fit_model",
     "workloads": "list_workloads",
 }
-EXCEPTIONS = {"--json": None, "--from": "from_run"}
+EXCEPTIONS = {"--json": None, "--from": "from_run", "--once": None}
 QUICK = {"simulate": "a100", "workloads": "gemm", "preset": "quick", "engine": "inline", "seed": 1}
 
 
@@ -75,13 +76,13 @@ def test_keywords_that_once_were_only_flags(tmp_path):
     assert wattsweep.list_workloads("stream", source=True) == wattsweep.workload_source("stream")
     wattsweep.predict(ROOT / "tests/fixtures/models/median.model", run, out=tmp_path / "rows.json")
     assert json.loads((tmp_path / "rows.json").read_text())[0]["source"] == "predicted"
-    with pytest.raises(wattsweep.InputError, match="go together"):
+    with pytest.raises(wattsweep.InputError, match="through its metrics page"):
         wattsweep.tune(attach=True, out=tmp_path / "tuned")
 
 
 def test_an_option_that_tune_does_not_use_is_named_and_not_recorded(tmp_path):
     options = {**QUICK, "engine": None, "max_points": 2, "budget": "1h", "out": tmp_path / "run"}
-    with pytest.warns(UserWarning, match="`tune` has no option address"):
+    with pytest.warns(UserWarning, match="--address has no effect without a command"):
         manifest = wattsweep.tune(**options, address="127.0.0.1:1").run.manifest
     assert any("address" in note for note in manifest.notes)
     plan = manifest.plan

@@ -541,6 +541,8 @@ KEYWORDS: dict[str, type] = {
 }
 # To go on without one of these would change real GPUs that the caller meant to leave alone.
 _NEVER_DROPPED = ("observe", "simulate", "replay")
+_ONE_JOB_COMMANDS = ("measure", "tune", "run")
+_ONLY_FOR_A_JOB = ("address", "slurm", "nodes", "min_nodes")  # under those commands
 
 
 class UnusedOptionWarning(UserWarning):
@@ -577,6 +579,8 @@ def plan_for(
     _refuse_contradictions(plan)
     for key, value in asked.items():
         needs = OPTIONS[key].needs
+        if key in _ONLY_FOR_A_JOB and command in _ONE_JOB_COMMANDS:
+            needs = ("command",)
         if value == decided.get(key, getattr(base, key)):
             continue
         if key not in taken:
@@ -619,7 +623,7 @@ def _parsed(
 
 def _with_launch(command: str, plan: Plan) -> Plan:
     """Afterwards a plan has a `launch` exactly if its jobs span nodes."""
-    is_one_job = command in ("measure", "tune", "run")
+    is_one_job = command in _ONE_JOB_COMMANDS
     spans_nodes = plan.uses_cluster if is_one_job else plan.nodes_per_job is not None
     if command == "sweep" and plan.launch and not spans_nodes:
         raise InputError("--launch is for a command on several nodes.", "Add --nodes-per-job N.")
