@@ -68,7 +68,8 @@ class TwoNodeTraining(RealTraining):
 
     def step_cost(self, core_mhz=None):
         """On both nodes, with the time between two batches as it really was, at idle power."""
-        spans = sorted(self.spans("train"), key=lambda span: span.start_s)[10:]
+        # Both nodes log each step, under the same local rank.
+        spans = sorted(self.spans("train"), key=lambda span: span.start_s)[10::2]
         between_s = statistics.fmean(b.start_s - a.end_s for a, b in pairwise(spans))
         unit = self._gpus.truth(core_mhz)
         energy_j = self._work * unit.energy_j + between_s * self._gpus.get("idle_w")
