@@ -181,7 +181,7 @@ def test_an_image_is_named_by_tag_or_digest(tag, ending):
 
 
 def test_the_schema_knows_every_key_of_a_plan_that_a_job_can_use():
-    set_by_the_chart = {"address", "min_nodes", "token_file", "metrics", "engine"}
+    set_by_the_chart = {"address", "slurm", "min_nodes", "token_file", "metrics", "engine"}
     need_a_local_file_or_gpu = {"replay", "profile"}
     known = SCHEMA["properties"]["sweep"]["properties"]["plan"]["properties"]
     assert set(known) == set(options_of("sweep")) - set_by_the_chart - need_a_local_file_or_gpu

@@ -72,7 +72,9 @@ def test_the_commands_of(name, named_files, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(programs), prepend=":")
     for words in own_commands(PAGES[name]):
         # Without root and CUDA, doctor has problems to report.
-        expect = None if words[0] == "doctor" else 0
+        expect = None if words[0] in ("doctor", "tune") else 0
         done = run_cli(*without_a_gpu(words), env=gpus.env, cwd=folder, expect=expect)
+        if words[0] == "tune" and done.returncode:  # so brief a search may not be able to tell
+            assert (done.returncode, "inconclusive" in done.stdout.lower()) == (3, True), done
         assert done.stdout or done.stderr, words
     assert gpus.state(0) == found

@@ -116,3 +116,13 @@ def test_a_knob_that_the_table_never_moved_is_left_and_the_origin_is_told(gpus, 
     done = run_cli("run", "--from", "table.csv", "-w", "train", "--gpus", 0, "--", "true")
     assert "is: core 1200 MHz. The data is IMPORTED" in done.stderr
     assert not any("Memory" in call.function for call in gpus.setter_calls())
+
+
+def test_an_inconclusive_answer_still_runs_the_job_and_changes_nothing(gpus, tmp_path):
+    rows = "".join(f"train,{mhz},1.0,{mhz / 4}\n" for mhz in (1980, 1200, 345))
+    (tmp_path / "window.csv").write_text(f"workload,core_mhz,time_s,power_w\n{rows}")
+    done = run_cli("run", "--from", "window.csv", "--", *shell("touch ran"))
+    assert "inconclusive, so nothing is changed" in done.stderr
+    assert (tmp_path / "ran").exists()
+    assert "recommends nothing" in run_cli("apply", "--from", "window.csv", expect=2).stderr
+    assert not gpus.setter_calls()

@@ -86,6 +86,7 @@ def _is_seen_after(trace: Trace, measurement: Measurement) -> bool:
 
 
 _DEPARTURE, _LOCKED_DEPARTURE = 0.03, 0.1
+_IDLE_SHARE = 0.3  # an idle GPU's clock is at most this part of a busy one's
 _LOWEST_BOOST_SHARE = 0.9  # of the top clock
 
 
@@ -144,4 +145,9 @@ class DefaultClocks:
             (point.achieved_core_mhz, first.achieved_core_mhz),
             (point.achieved_mem_mhz, first.achieved_mem_mhz),
         )
-        return [now_mhz / first_mhz - 1 for now_mhz, first_mhz in pairs if now_mhz and first_mhz]
+        shares = [now_mhz / first_mhz for now_mhz, first_mhz in pairs if now_mhz and first_mhz]
+        # The samples of a short command may all have fallen where the GPU was idle.
+        is_short = point.per == "execution" and (point.time_s or 0.0) < _LONGEST_UNSEEN_S
+        if is_short and any(not _IDLE_SHARE < share < 1 / _IDLE_SHARE for share in shares):
+            return []
+        return [share - 1 for share in shares]

@@ -91,6 +91,8 @@ def apply(
         from wattsweep.api.recommended import check_origin, with_recommended_setting
 
         plan, answer, _ = with_recommended_setting(plan, plan.from_run, "", notes.append)
+        if answer.verdict == "inconclusive":
+            raise InputError(f"The run recommends nothing. {answer.reason}", "Tune again.")
         if not plan.force and any(phase.own_setting is not None for phase in answer.phases):
             raise InputError(
                 "That recommendation gives a phase of the job a setting of its own, and a lasting "

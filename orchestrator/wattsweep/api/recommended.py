@@ -34,7 +34,7 @@ def with_recommended_setting(
             f"Name one workload with -w. {suggest('', [answer.workload for answer in fitting])}",
         )
     (answer,) = fitting
-    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET, Verdict.INCONCLUSIVE):
+    if answer.verdict in (Verdict.NO_DATA, Verdict.LIMITS_UNMET):
         raise InputError(f"The run recommends nothing. {answer.reason}", "Tune again.")
     curve, phases = result.curves[answers.index(answer)], None
     setting = curve.to_apply(answer.setting)
@@ -46,7 +46,10 @@ def with_recommended_setting(
         note(f"{source}: {text}")
     origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
     origin += " It is unconfirmed." if answer.is_unconfirmed else ""
-    note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
+    if answer.verdict is Verdict.INCONCLUSIVE:
+        note(f"The answer is inconclusive, so nothing is changed. {answer.reason}")
+    else:
+        note(f"The recommended setting for {answer.workload} is: {setting}.{origin}")
     for share in answer.phases:
         if share.own_setting is not None:
             note(f"Its phase {share.name} runs with: {share.own_setting}.")
