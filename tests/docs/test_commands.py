@@ -35,7 +35,9 @@ def without_a_gpu(words):
     if own[0] in MEASURING and not {"--simulate", "--replay"} & {*own}:
         if job:
             extra = {"--preset": "quick", "--precision": "50%"}
-            extra |= {"--max-points": "2"} if own[0] == "tune" else {}
+            if own[0] == "tune":  # so brief a search could not tell whether it keeps a tight limit
+                own = [*own, "--max-slowdown", "200%"]
+                extra |= {"--max-points": "2", "--core": "1200"}
         elif own[0] != "characterize" or "--out" in own:
             extra = {"--simulate": "h100", "--preset": "quick"}
             extra |= {"--core": "900"} if own[1].endswith(".yaml") else {}
@@ -53,6 +55,8 @@ def named_files(tmp_path_factory):
         plan = {"workloads": "gemm,stream", "core": "900,1200,1410", "seed": seed}
         wattsweep.sweep(**plan, simulate="a100", engine="inline", out=folder / name)
     rows = ("a,900,13,150", "a,1312,10,240")
+    served = "workload,core_mhz,time_s,power_w,ttft_p99_s\na,900,1,150,0.9\na,1312,1,240,0.5\n"
+    (folder / "served.csv").write_text(served)
     for name, time in (("sweep.csv", "time_ms"), ("odd.csv", "runtime")):
         (folder / name).write_text("\n".join([f"workload,core_mhz,{time},power_w", *rows]))
     return folder
@@ -66,15 +70,15 @@ def test_the_commands_of(name, named_files, tmp_path, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     programs = tmp_path / "bin"
     programs.mkdir()
+    tunes = any(words[0] == "tune" for words in own_commands(PAGES[name]))
+    job = gpus.job(work=0.05, steps=150, report="step") if tunes else gpus.job(work=0.05)
     for program in ("python", "torchrun"):
-        (programs / program).write_text(f"#!/bin/sh\nexec {shlex.join(gpus.job(work=0.05))}\n")
+        (programs / program).write_text(f"#!/bin/sh\nexec {shlex.join(job)}\n")
         (programs / program).chmod(0o755)
     monkeypatch.setenv("PATH", str(programs), prepend=":")
     for words in own_commands(PAGES[name]):
         # Without root and CUDA, doctor has problems to report.
-        expect = None if words[0] in ("doctor", "tune") else 0
+        expect = None if words[0] == "doctor" else 0
         done = run_cli(*without_a_gpu(words), env=gpus.env, cwd=folder, expect=expect)
-        if words[0] == "tune" and done.returncode:  # so brief a search may not be able to tell
-            assert (done.returncode, "inconclusive" in done.stdout.lower()) == (3, True), done
         assert done.stdout or done.stderr, words
     assert gpus.state(0) == found

@@ -124,7 +124,7 @@ def test_a_model_names_the_first_setting_to_try(tmp_path):
         ({"budget": "soon"}, "--budget"),
         ({"objective": "speed"}, "--objective cannot be"),
         ({"keep_running": True}, "for a command"),
-        ({"work": "tokens"}, "reached through its metrics page"),
+        ({"work": "tokens"}, "already running on real GPUs"),
         ({"work": "tokens", "metric_url": "unused"}, "already running on real GPUs"),
         ({"command": "true", "workloads": None}, "need a real GPU"),
     ],

@@ -145,6 +145,6 @@ class Listing:
     def with_leading(self, *leading: str) -> "Listing":
         """With these columns beside the first, where a narrow screen shows them together."""
         headers = list(self.columns)
-        order = dict.fromkeys([headers[0], *leading, *headers])
+        order = dict.fromkeys([*headers[:1], *leading, *headers])
         columns = {name: self.columns[name] for name in order if name in self.columns}
         return Listing(columns, 1, self.left_out, headers[: self.numeric_from])
