@@ -183,9 +183,9 @@ def test_a_run_that_is_still_being_written_is_refused(killed):
         assert_refused(killed, "still being written")
 
 
-def test_only_a_sweep_is_resumed(tmp_path):
+def test_a_measurement_is_not_resumed(tmp_path):
     wattsweep.measure(simulate="a100", workloads="gemm", preset="quick", out=tmp_path / "run")
-    assert_refused(tmp_path / "run", "only a sweep can be resumed")
+    assert_refused(tmp_path / "run", "only a sweep or the tuning of a job can be resumed")
 
 
 def test_a_point_under_one_site_limit_does_not_count_for_gpus_under_another():
