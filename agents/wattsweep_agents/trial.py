@@ -85,11 +85,6 @@ class TrialMonitor:
             gpu.wanted = own[gpu.info.uuid] if is_own else setting
         self._for_each(lambda gpu: gpu.setting.switch(self._setting_of(gpu)))
 
-    def forget(self, before_s: float) -> None:
-        """Drop what is older from `traces`. It is stored all the same."""
-        for gpu, trace in zip(self._gpus, self.traces(), strict=True):
-            gpu.kept = [trace.since(before_s)]
-
     def outline(self, start_s: float, end_s: float) -> None:
         for gpu, trace in zip(self._gpus, self.traces(), strict=True):
             gpu.kept = [trace.outlined(start_s, end_s)]

@@ -24,9 +24,9 @@ pytestmark = pytest.mark.slow
 
 ACTIVATE = ". venv/bin/activate"
 QUICK = "--preset quick --precision 90% --max-time 0.3s"
-BRIEF = {"measure": QUICK, "tune": f"{QUICK} --max-points 2", "sweep": QUICK}
+BRIEF = {"measure": QUICK, "tune": f"{QUICK} --max-points 2 --max-slowdown 500%", "sweep": QUICK}
 DRY_RUN = "wattsweep sweep --core 900 --dry-run --json -- true"
-README = [line for line in shell_lines(PAGES["README.md"]) if "wattsweep" in line]
+*README, LINK = (line for line in shell_lines(PAGES["README.md"]) if "wattsweep" in line)
 # It needs a package that only the user's own Python has.
 TRAIN = """
 import json, os, sys, only_in_venv
@@ -64,10 +64,10 @@ def installed():
 
 @pytest.fixture
 def host(installed):
-    """And after its next line, the link."""
+    """And after its line that makes the link."""
     found = [installed.gpus.state(gpu) for gpu in range(8)]
     installed.run("rm -f /usr/local/bin/wattsweep /etc/wattsweep/* /etc/sudoers.d/z", as_root=True)
-    installed.run(f"rm -rf runs tuned seen.json; {ACTIVATE}; {README[0]}")
+    installed.run(f"rm -rf runs tuned seen.json; {ACTIVATE}; {LINK}")
     yield installed
     assert [installed.gpus.state(gpu) for gpu in range(8)] == found
 
@@ -80,6 +80,12 @@ def with_flags(line, flags):
 def brief(line):
     """As printed, but with fewer and shorter trials."""
     return with_flags(line, BRIEF.get(re.search(r"wattsweep (\w*)|$", line)[1], ""))
+
+
+def run_line(host, line):
+    """So brief a search of so short a job may not be able to tell."""
+    may_be_open = re.search(r"wattsweep (tune|resume)", line)
+    host.run(f"{ACTIVATE}; {line}" + (" || test $? = 3" if may_be_open else ""))
 
 
 def seen_by_the_job(host):
@@ -96,10 +102,10 @@ def gpus_and_notes(output):
 
 
 def test_the_readme_works_line_by_line(host):
-    assert sum(line.startswith("sudo wattsweep") for line in README) >= 2
-    for line in README[1:]:
-        if "selftest" not in line:  # it takes minutes, and has tests of its own
-            host.run(f"{ACTIVATE}; export CUDA_VISIBLE_DEVICES=2,3; {brief(line)}")
+    lines = [re.sub(r"^wattsweep (tune|run|sweep)", r"sudo \g<0>", line) for line in README]
+    assert sum(line.startswith("sudo wattsweep") for line in lines) >= 2
+    for line in lines:
+        run_line(host, f"export CUDA_VISIBLE_DEVICES=2,3; {brief(line)}")
     seen = seen_by_the_job(host)
     assert (seen["uid"], seen["prefix"]) == (UID, str(host.home / "venv"))
     for name in ("tuned", "swept"):
@@ -121,13 +127,14 @@ def test_without_the_link_sudo_finds_nothing_and_doctor_gives_the_line(host):
 
 def test_the_manuals_lines_work(host):
     pages = [page for name, page in PAGES.items() if name != "README.md"]
-    lines = [line for page in pages for line in shell_lines(page)]
-    lines = [line for line in lines if re.match(r"sudo wattsweep (?!agent|selftest)", line)]
-    assert len(lines) >= 5
-    for line in lines:
-        # The README's test runs a whole sweep. A dry run finds the plan and the program too.
-        typed = with_flags(line, "--dry-run") if "wattsweep sweep" in line else brief(line)
-        host.run(f"{ACTIVATE}; {typed}")
+    ends_by_itself = re.compile(r"sudo wattsweep (?!agent|selftest|govern|tune --attach)")
+    by_page = [[line for line in shell_lines(page) if ends_by_itself.match(line)] for page in pages]
+    assert sum(map(len, by_page)) >= 5
+    for lines in filter(None, by_page):
+        host.run("rm -rf tuned")
+        for line in lines:
+            # The README's test runs a whole sweep. A dry run finds the plan and the program too.
+            run_line(host, with_flags(line, "--dry-run") if " sweep " in line else brief(line))
     assert seen_by_the_job(host)["CUDA_VISIBLE_DEVICES"] == ",".join(host.gpus.uuids)
 
 

@@ -143,7 +143,7 @@ def test_a_lost_agent_puts_every_gpu_back_and_the_job_goes_on(cluster):
     ("arguments", "text"),
     [
         (("measure", "--launch", "each", "--", "true"), "give --slurm"),
-        (("tune", "--address", "127.0.0.1:1", "-w", "gemm"), "your own command"),
+        (("tune", "--address", "127.0.0.1:1", "--gpus-per-job", "1", "--", "true"), "your own"),
         (
             ("sweep", "--address", "127.0.0.1:1", "--launch", "once", "--", "true"),
             "--nodes-per-job",
