@@ -68,7 +68,7 @@ def test_a_sweep_reserves_the_free_gpus_that_it_uses_and_leaves_the_others(empty
         held = int(other.stdout.readline())
         wanted = [node.gpus.uuids[gpu] for gpu in range(3) if gpu != held][-1]
         go_on = cluster.folder / "go-on"
-        command = job(f"until [ -e {go_on} ]; do sleep 0.1; done", work=0.1)
+        command = job(f"until [ -e {go_on} ]; do sleep 0.1; done", work=0.6)
         flags = ("--gpus", wanted, "--core", 900, "--preset", "quick", "--max-time", "0.5s")
         sweep = ("sweep", "--address", cluster.address, *flags, "--lease", "60s", "--json")
         with cluster.running(*sweep, "--out", out, "--", *command) as running:
