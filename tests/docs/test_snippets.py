@@ -28,7 +28,7 @@ torch.cuda.synchronize = print
     "python.md": ("", "assert points.num_rows > 24"),
     "recommendations.md": (
         "import wattsweep\n"
-        "wattsweep.sweep(workloads='gemm', simulate='a100', engine='inline', out='RUN')",
+        "wattsweep.sweep(workloads='stream', simulate='a100', engine='inline', out='RUN')",
         "assert answer.energy_saving > 0",
     ),
     "regions.md": (
