@@ -47,9 +47,8 @@ class Tuned:
     answer: recommendation.Recommendations
     run: Run
     exit_code: int | None  # of the command, if it failed or was left to run to its end
-    whole_job: tuple[
-        Point, ...
-    ] = ()  # with `keep_running`: what it used on each GPU, tuning and all
+    # With `keep_running`: what the job used on each GPU, tuning included.
+    whole_job: tuple[Point, ...] = ()
     balance: Balance | None = None  # with `balance`: what that adds to the answer
 
 
@@ -135,7 +134,7 @@ def _tune(
 
     with ExitStack() as stack:
         plan, cluster = stack.enter_context(cluster_of_job(plan, recorder))
-        _, coordinator = _start_tuning(
+        coordinator = _start_tuning(
             plan, job, cluster, recorder, lambda one: stack.enter_context(coordinate(one))
         )
         if isinstance(job, ServerSpec):
@@ -182,7 +181,7 @@ def _start_tuning(
     cluster: Cluster | None,
     tell: OnUpdate,
     start: Callable[[ResolvedPlan], Coordinator],
-) -> tuple[ResolvedPlan, Coordinator]:
+) -> Coordinator:
     """Narrows axes that the user did not ask for, until the GPUs accept them.
 
     `start` raises if a GPU refuses a knob. Without a job, the plan names the workloads.
@@ -219,7 +218,7 @@ def _start_tuning(
             else:
                 # A refused core clock is also what sank the attempt with memory clocks.
                 notes += list(refused.values())[-1:]
-                return resolved, coordinator
+                return coordinator
     finally:
         for note in dict.fromkeys(notes):
             if note not in told:
