@@ -21,7 +21,7 @@ from wattsweep_analysis.recommendation.choice import (
 )
 from wattsweep_analysis.recommendation.host import host_notes, node_figures
 from wattsweep_analysis.recommendation.phases import with_phases
-from wattsweep_analysis.recommendation.physics import impossibility
+from wattsweep_analysis.recommendation.physics import impossibility, level_time
 from wattsweep_analysis.recommendation.result import Caution, Recommendation, Verdict
 from wattsweep_core.point import Phase
 from wattsweep_core.setting import Setting
@@ -35,13 +35,24 @@ def answer_for(
     answer, chosen_on = _answer(trials, curve, goal, raw=raw)
     curve = replace(curve, chosen_on=chosen_on)
     # A server's time for a request is set by its clients, and says nothing of the GPU.
-    if not _is_server(curve) and (cause := impossibility(curve.as_answered)):
-        answer = _recommendation(curve, Decision(Verdict.INCONCLUSIVE, cause), goal)
+    if not _is_server(curve):
+        answer = _checked_by_physics(answer, curve, goal, raw=raw)
     if answer.verdict is Verdict.INCONCLUSIVE:
         answer = replace(answer, gpu_energy_saving=None, node_energy_saving=None)
     if notes := (*notes, *host_notes(answer, goal)):
         answer = replace(answer, notes=(*answer.notes, *notes))
     return answer, curve
+
+
+def _checked_by_physics(
+    answer: Recommendation, curve: Curve, goal: Goal, *, raw: bool
+) -> Recommendation:
+    cause = impossibility(curve.as_answered)
+    if not cause and answer.verdict is Verdict.CHANGE and (level := level_time(curve.as_answered)):
+        if not level.is_unlikely:
+            return replace(answer, notes=(*answer.notes, level.warning))
+        cause = None if raw else level.warning
+    return _recommendation(curve, Decision(Verdict.INCONCLUSIVE, cause), goal) if cause else answer
 
 
 def _is_server(curve: Curve) -> bool:

@@ -1,5 +1,7 @@
 """The last check of any data: results that no GPU can give, and their likely causes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wattsweep_analysis.curves import Curve
@@ -11,6 +13,10 @@ _LOW_CLOCK, _NO_SLOWDOWN, _IMPOSSIBLE_ENERGY = 0.4, 1.05, 0.3
 # In the public tables, noise and throttling make a lower setting up to 23% faster, though never
 # step by step all the way down.
 _MUCH_FASTER, _STEADILY_FASTER = 0.7, 0.85
+# A workload that waits for memory or the host has a level time too. In the public tables, none
+# of those saves over 39%.
+_LEVEL_TIME, _WIDE_SWEEP = 1.02, 0.75
+_SUSPECT_ENERGY, _UNLIKELY_ENERGY = 0.9, 0.55
 
 
 def impossibility(curve: Curve) -> str | None:
@@ -50,6 +56,38 @@ def impossibility(curve: Curve) -> str | None:
         )
         return f"{finding} {_cause_of_free_saving(is_table)}"
     return None
+
+
+class LevelTime(NamedTuple):
+    """The time is the same at every setting, as that of a fixed window is."""
+
+    warning: str
+    is_unlikely: bool  # to be the work's, by the size of the saving
+
+
+def level_time(curve: Curve) -> LevelTime | None:
+    """Counted steps and launches are the same work, but a row or an execution may not be."""
+    is_table = curve.source is Source.IMPORTED
+    if len(curve.points) < 2 or curve.cycle or not (is_table or curve.per == "execution"):
+        return None
+    points = PointArrays.of(curve.points)
+    if points.time.values.max() > _LEVEL_TIME * points.time.values.min():
+        return None
+    knobs = points.positions
+    is_wide = (np.fmin.reduce(knobs) <= _WIDE_SWEEP * np.fmax.reduce(knobs)).any()
+    energy = np.fmin.reduce(points.energy.values)
+    if not (is_wide and energy < _SUSPECT_ENERGY):
+        return None
+    finding = f"The time is the same at every setting, while the energy falls by {1 - energy:.0%}."
+    if is_table and energy < _UNLIKELY_ENERGY:
+        return LevelTime(
+            f"{finding} {_cause_of_free_saving(is_table)} If the work was the same, pass --raw.",
+            is_unlikely=True,
+        )
+    return LevelTime(
+        f"{finding} If it is a fixed time, in which less work was done, the saving is not real.",
+        is_unlikely=False,
+    )
 
 
 def _cause_of_speed(is_table: bool, *, is_steady: bool) -> str:

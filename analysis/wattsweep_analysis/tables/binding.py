@@ -56,6 +56,7 @@ class Binding:
     fields: dict[str, Bound] = field(default_factory=dict)
     name_parts: list[int] = field(default_factory=list)  # follow the workload's name
     qualifiers: list[int] = field(default_factory=list)
+    told: set[str] = field(default_factory=set)  # the fields that the user named
     per: str | None = None
     is_verbatim: bool = False  # a program's own records: no totals, no slips of the pen
 
@@ -155,7 +156,7 @@ def fits(header: str, name: str, keys: frozenset[str]) -> bool:
     """Whether a header is one of a field's usual names, and in a unit that suits it."""
     key, unit = split_header(header)
     quantity = quantity_for(name)
-    if key not in keys:
+    if key not in keys and key + unit not in keys:  # in target_mhz the unit is part of the name
         return False
     if quantity is None:
         return not unit
@@ -204,6 +205,7 @@ def _bind_as_told(sheet: Sheet, binding: Binding, target: str, header: str) -> N
         own_unit = per_unit.unit
     binding.fields[name] = Bound(first, own_unit if quantity_of(own_unit) else unit)
     binding.name_parts += others
+    binding.told.add(name)
 
 
 def columns_called(sheet: Sheet, header: str) -> list[int]:

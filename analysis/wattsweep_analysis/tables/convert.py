@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from wattsweep_analysis.tables.binding import GENERIC_LAYOUT, OWN_LAYOUT, Binding
-from wattsweep_analysis.tables.clock_flags import clock_flags
+from wattsweep_analysis.tables.clock_flags import clock_flags, take_clock_as_reading
 from wattsweep_analysis.tables.fields import (
     KNOBS,
     RESULTS,
@@ -40,6 +40,8 @@ def convert(sheet: Sheet, binding: Binding, *, repeats: bool = False) -> LoadedT
         settings = group_ids(*(fields[name] for name in KNOBS))
         fields["workload"] = unify_spellings(fields["workload"], settings, notes)
         _separate_gpu_indices(fields)
+        if not is_published:
+            notes += take_clock_as_reading(sheet, binding, fields)
     if (by_hand and not is_published) or binding.columns(*WORK_COLUMNS):
         notes += per_unit_of_work(sheet, numbers, binding, fields)
     notes += complete_results(sheet, binding, fields)

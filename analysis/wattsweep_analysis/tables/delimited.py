@@ -16,6 +16,7 @@ _HEADER_SEARCH_CHARACTERS = 200_000
 _ROWS_AT_ONCE = 512
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n|)|\r\n?|\n")
 _RULE = re.compile(r"[\s:=+-]*")  # an empty row, or a line drawn under the header
+_MOMENT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d")
 _COMMENTED_OUT = re.compile(r"#+\s*\w")
 
 
@@ -28,6 +29,12 @@ def split_text(
     start, delimiter = _find_header(lines, path, is_known_header)
     records = _records(lines, start, delimiter, path)
     header_line, headers = next(records)
+    if _MOMENT.match(headers[0]):
+        raise InputError(
+            f"{path}, line {header_line}: the log has no header.",
+            "Add a first line that names the columns. For nvidia-smi, it is the text that followed "
+            "--query-gpu=, such as timestamp,index,power.draw.",
+        )
     width = len(headers)
     check_size(path, rows=len(lines) - header_line, columns=width)
     names = _bare(headers)

@@ -60,7 +60,7 @@ _FREQUENCY = "clock clocks clk freq frequency"
 _CORE = _keys("core sm gpu graphics gr", _FREQUENCY) | _keys(f"{_FREQUENCY} core sm graphics mhz")
 _MEMORY = _keys("mem memory", " " + _FREQUENCY)
 _LIMIT = _keys(" gpu", " power pwr", "limit cap") | _keys("pl tdp")
-_ACHIEVED = "achieved actual measured observed effective"
+_ACHIEVED = "achieved actual measured observed effective real"
 _REQUESTED = "requested request req target locked lock set fixed applied app application"
 
 
@@ -70,8 +70,8 @@ def _qualified(words: str, keys: frozenset[str]) -> frozenset[str]:
 
 # Beside one of these, a column that is plainly called a clock or a limit holds a reading.
 REQUESTED = {
-    "core_mhz": _qualified(_REQUESTED, _CORE),
-    "mem_mhz": _qualified(_REQUESTED, _MEMORY),
+    "core_mhz": _qualified(_REQUESTED, _CORE) | _keys("lgc"),
+    "mem_mhz": _qualified(_REQUESTED, _MEMORY) | _keys("lmc"),
     "power_limit_w": _qualified(_REQUESTED, _LIMIT | {"power"}),
 }
 READING_OF = {
@@ -94,7 +94,8 @@ ALIASES = {
     "time_s": _keys(_MEAN, " run wall exec execution elapsed kernel total", "time", _MEAN)
     | _keys(_MEAN, " total", "duration elapsed latency", _MEAN)
     | _keys("seconds"),
-    "power_w": _keys(_MEAN, " gpu board", "power watts pwr", " draw usage", _MEAN),
+    "power_w": _keys(_MEAN, " gpu board", "power watts pwr", " draw usage", _MEAN)
+    | _keys("DCGM_FI_DEV_POWER_USAGE"),
     "energy_j": _keys(_MEAN, " total gpu", "energy joules", " consumption used", _MEAN),
     "temperature_c": _keys(" gpu", "temp temperature", " gpu"),
     "utilization": _keys(" gpu", "util utilization utilisation", " gpu"),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ HOW_TO_LOG = (
 _ONE_QUERY_S = 0.03  # the rows of one query follow each other faster than this
 _PAUSE_FACTOR = 20
 _EQUALLY_LONG = 1.01
+_IDLE_UTILIZATION = 0.01
 _LABELS = ("workload", "gpu_uuid", "gpu_model", "node")
 
 
@@ -56,6 +58,7 @@ def log_points(log: Log) -> LoadedTable:
         results.append(_result(times_s[rows], {n: values[rows] for n, values in readings.items()}))
     fields |= {name: np.array([own[name] for own in results]) for name in results[0]}
     notes += _judge(fields)
+    notes += _flag_idle_gpus(fields)
     notes += _explain(log, readings, fields)
     samples = _samples(fields, stretches, times_s, readings)
     table = to_table(fields, POINT_SCHEMA)
@@ -213,6 +216,18 @@ def _judge(fields: Fields) -> list[str]:
     ]
     judged = dict(zip(reasons, fields["status"], strict=True))
     return [f"Kept as {status}: {reason}" for reason, status in judged.items() if reason]
+
+
+def _flag_idle_gpus(fields: Fields) -> list[str]:
+    """nvidia-smi logs every GPU of a node, and those that the job left alone are no part of it."""
+    flagged = []
+    for points in grouped(range(len(fields["flags"])), fields["trial_id"].__getitem__).values():
+        utilizations = fields["utilization"][points]
+        if (utilizations >= _IDLE_UTILIZATION).any():
+            flagged += compress(points, utilizations < _IDLE_UTILIZATION)
+    for point in flagged:
+        fields["flags"][point] += (Flag.IDLE_GPU,)
+    return ["A GPU that was idle throughout its logs is in no sum."] if flagged else []
 
 
 def _explain(log: Log, readings: dict[str, Floats], fields: Fields) -> list[str]:

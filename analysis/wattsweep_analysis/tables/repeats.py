@@ -82,12 +82,20 @@ def _check_agreement(sheet: Sheet, fields: Fields, rows: Rows, ids: Rows) -> Non
             first, second = sorted(
                 rows[own][[np.nanargmin(values[own]), np.nanargmax(values[own])]]
             )
+            fix = (
+                "Remove the wrong row. If another column tells them apart, run `wattsweep import` "
+                "with --column workload=FIRST+SECOND; if both are true repeats, with --repeats."
+            )
+            if np.isnan([fields[knob] for knob in KNOBS]).all():
+                fix = (
+                    "No column is known as the setting: name it with `wattsweep import --column "
+                    f"core_mhz=HEADER`, or power_limit_w=HEADER. Otherwise: {fix}"
+                )
             raise sheet.error(
                 second,
                 f"{quoted(fields['workload'][first])} has {name} {fields[name][second]:g} here "
                 f"and {fields[name][first]:g} in {sheet.place([first])}, at the same setting.",
-                "Remove the wrong row. If another column tells them apart, run `wattsweep import` "
-                "with --column workload=FIRST+SECOND; if both are true repeats, with --repeats.",
+                fix,
             )
 
 

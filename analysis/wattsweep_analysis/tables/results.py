@@ -90,4 +90,12 @@ def check_results(sheet: Sheet, binding: Binding, fields: Fields) -> list[str]:
     unlikely = np.flatnonzero(known & ((power_w < low_w) | (power_w > high_w)))
     if not len(unlikely):
         return []
+    if "power_w" not in binding.fields and 2 * len(unlikely) > known.sum():
+        row = unlikely[0]
+        raise sheet.error(
+            row,
+            f"{energy_j[row]:g} J in {time_s[row]:g} s is {power_w[row]:g} W, which no GPU draws.",
+            "Correct the units. If the energy and the time are of different amounts of work, give "
+            "both for the same work, or give the power in place of the energy.",
+        )
     return [f"Check the units in {sheet.place(unlikely)}: no GPU draws {power_w[unlikely[0]]:g} W."]

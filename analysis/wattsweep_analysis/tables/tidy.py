@@ -9,6 +9,7 @@ from wattsweep_analysis.tables.binding import columns_called, fits, named, targe
 from wattsweep_analysis.tables.delimited import units_in_first_row
 from wattsweep_analysis.tables.fields import ALIASES
 from wattsweep_analysis.tables.loaded import Hints
+from wattsweep_analysis.tables.moments import find_moments
 from wattsweep_analysis.tables.sheet import Sheet, check_size, quoted
 from wattsweep_analysis.tables.units import plain_unit, split_header
 
@@ -20,7 +21,7 @@ def tidied(sheet: Sheet, hints: Hints) -> Sheet:
     sheet = without_ignored(sheet, hints.ignore)
     if any(target_field(name)[0] in _MEASURES for name in hints.columns):
         return sheet
-    return _with_a_row_for_each_gpu(sheet)
+    return _with_a_row_for_each_gpu(_with_powers_named(sheet))
 
 
 def without_ignored(sheet: Sheet, headers: Sequence[str]) -> Sheet:
@@ -42,6 +43,17 @@ def with_units_in_headers(sheet: Sheet) -> Sheet:
             cause = f"the unit {quoted(unit)} contradicts the header {quoted(headers[column])}."
             raise sheet.error(0, cause, "Correct one of them.")
     return replace(sheet.select(range(1, len(sheet.lines))), headers=headers)
+
+
+def _with_powers_named(sheet: Sheet) -> Sheet:
+    """Zeus's power monitor logs under `time,gpu0,gpu1`."""
+    first, *others = sheet.headers
+    if first != "time" or not others or not all(map(_GPU_NUMBER.fullmatch, others)):
+        return sheet
+    if find_moments(sheet) is None:
+        return sheet
+    noted = sheet.noting("The column of each GPU is read as its power, in watts.")
+    return replace(noted, headers=[first, *(f"{gpu}_power_w" for gpu in others)])
 
 
 def _with_a_row_for_each_gpu(sheet: Sheet) -> Sheet:

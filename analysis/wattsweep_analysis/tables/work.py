@@ -5,6 +5,7 @@ about speed, so such rows are turned into the time and energy of one unit of the
 """
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,8 @@ from wattsweep_analysis.tables.numbers import Floats, NumberReader
 from wattsweep_analysis.tables.results import Fields
 from wattsweep_analysis.tables.row_groups import Rows, group_ids
 from wattsweep_analysis.tables.sheet import Sheet, column_option, quoted
-from wattsweep_analysis.tables.values import read_quantity
+from wattsweep_analysis.tables.units import TIME, quantity_of, split_header
+from wattsweep_analysis.tables.values import INDEX_HEADER, read_quantity
 from wattsweep_analysis.tables.work_names import (
     Work,
     count_named,
@@ -24,12 +26,20 @@ from wattsweep_analysis.tables.work_names import (
     rate_named,
     unit_time_named,
 )
+from wattsweep_core.errors import InputError
 
 # Standard deviations of a logarithm, among the rows of a workload.
 _SAME_WORK = 0.005
 _SAME_TIME = 0.03
 _OTHER_WORK = 0.05
 _RISES_WITH_SETTING = 0.5  # a correlation
+_LEVEL_TIME = 0.01
+_FOLLOWS_SETTING = 0.7  # a correlation, for a column whose name tells nothing
+_NO_WORK = re.compile(
+    "temp|volt|fan|util|clock|clk|freq|power|watt|energy|joule|edp|eff|sav|cycle|activ|std|dev"
+    r"|err|co2|emis|cost|stamp|date|start|end$|seed|inde?x|order|(\b|_)(id|m?v|run|trial)$",
+    re.I,
+)
 _SAYS_TOTAL = re.compile("total|elapsed|wall|window|duration", re.I)
 
 
@@ -78,7 +88,51 @@ def per_unit_of_work(
                 "compared as they stand. If each is the time of that many, run `wattsweep import` "
                 f"with {column_option('work', header)}."
             )
+    if "time_s" in headers:
+        _check_unknown_work(sheet, numbers, binding, fields, total_s)
     return notes
+
+
+def _check_unknown_work(
+    sheet: Sheet, numbers: NumberReader, binding: Binding, fields: Fields, total_s: Floats
+) -> None:
+    """Beside a time that never moves, a column of any name that follows the setting may be work."""
+    suspects = [
+        (column, header)
+        for column, header in enumerate(sheet.headers)
+        if not (column in binding.used or _NO_WORK.search(header) or INDEX_HEADER.fullmatch(header))
+        and quantity_of(split_header(header).unit) in (None, TIME)
+    ]
+    if not suspects or (_Spreads(fields, total_s, total_s).time > _LEVEL_TIME).any():
+        return
+    for column, header in suspects:
+        try:
+            amounts = numbers.read_bare(column)
+        except InputError:  # it is left out later, with a note
+            continue
+        if (np.diff(amounts) == 1).all():  # it numbers the rows
+            continue
+        rows = _Spreads(fields, total_s, np.where((amounts > 0) & (total_s > 0), amounts, np.nan))
+        correlations = rows.correlations()[rows.work > _OTHER_WORK]
+        if (correlations > _FOLLOWS_SETTING).any():
+            fix = (
+                f"If it counts work, run `wattsweep import` with {column_option('work', header)}; "
+                f"if it is work a second, with {column_option('throughput', header)}"
+            )
+        elif (correlations < -_FOLLOWS_SETTING).any():
+            fix = (
+                "If it is the time of one piece of work, run `wattsweep import` with "
+                + column_option("time_s", header)
+            )
+        else:
+            continue
+        time = sheet.headers[binding.fields["time_s"].column]
+        raise sheet.error(
+            None,
+            f"{quoted(time)} is the same at every setting, as a fixed measuring window is, while "
+            f"{quoted(header)} changes with the setting.",
+            f"{fix}; if it says nothing of the speed, with --ignore {shlex.quote(header)}.",
+        )
 
 
 def _told(sheet: Sheet, binding: Binding) -> Iterator[_Evidence]:
@@ -160,13 +214,17 @@ class _Spreads:
         differs = self.work > _OTHER_WORK
         if evidence.kind == "unit time":
             return bool((is_window | differs).any())
-        together = self._covariance(self._log_work, self._log_setting)
-        rises = together > _RISES_WITH_SETTING * self.work * self._spread(self._log_setting)
+        rises = self.correlations() > _RISES_WITH_SETTING
         if not _SAYS_TOTAL.search(time_header):
             return bool((is_window & rises).any())
         # A count of samples may be that of the power readings, which follows the time.
         explains_time = differs & (self.unit_time < self.time) & (evidence.work.noun != "sample")
         return bool(((is_window & (rises | (self.time < _SAME_TIME))) | explains_time).any())
+
+    def correlations(self) -> Floats:
+        """Of the work and the setting. NaN where either stays the same."""
+        together = self._covariance(self._log_work, self._log_setting)
+        return together / (self.work * self._spread(self._log_setting))
 
     def _covariance(self, first: Floats, second: Floats) -> Floats:
         def means(values: Floats) -> Floats:

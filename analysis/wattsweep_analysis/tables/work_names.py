@@ -21,6 +21,7 @@ _SPELLINGS = {
     "epoch": "epoch",
     "item": "item example sequence seq",
     "operation": "operation op flop",
+    "hash": "hash hashes",
 }
 _NOUNS = {
     word + s: noun
@@ -36,9 +37,15 @@ _RATE_WORDS = {
     "rps": "request",
     "gflops": "GFLOP",
     "tflops": "TFLOP",
+    "tops": _ANY_WORK,
+    "gbps": _ANY_WORK,
+    "bandwidth": _ANY_WORK,
+    "hashrate": _ANY_WORK,
     "tps": _ANY_WORK,
     "ips": _ANY_WORK,
 }
+# These are units of a rate, and never count the work of a row.
+_AMOUNTS = {word.lower(): word for word in ("GFLOP", "TFLOP", "MB", "GB", "TB", "MH", "GH")}
 _PERIODS_S = {**TIME.factors, "hr": 3600.0}
 _FILLERS = frozenset(
     " ".join(
@@ -70,12 +77,17 @@ def rate_named(header: str) -> Work | None:
     match _words(header):
         case [word] if word in _RATE_WORDS:
             return Work(_RATE_WORDS[word])
-        case ["throughput" | "speed" | "performance" | "perf", *rest] if rest:
+        case [
+            "throughput" | "speed" | "performance" | "perf" | "bandwidth" | "hashrate",
+            *rest,
+        ] if rest:
             return rate_named(" ".join(rest))
         case [noun, "throughput"] if noun in _NOUNS:
             return Work(_NOUNS[noun])
         case [noun, "per", unit] if noun in _NOUNS and unit in _PERIODS_S:
             return Work(_NOUNS[noun], unit)
+        case [amount, "per", unit] if amount in _AMOUNTS and unit in _PERIODS_S:
+            return Work(_AMOUNTS[amount], unit)
         # tokens_s is a rate, but step_s is the time of a step.
         case [noun, "s" | "sec"] if noun in _NOUNS and noun.endswith(("s", "tok", "img", "req")):
             return Work(_NOUNS[noun])

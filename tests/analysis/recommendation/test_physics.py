@@ -20,6 +20,7 @@ def answer(rows, source=Source.IMPORTED, **fields):
     ("rows", "source", "cause"),
     [
         (FIXED_WINDOW, Source.IMPORTED, "fixed measuring window"),
+        ([(900, 10.03, 130), (1200, 10, 170), (1800, 10.01, 300)], Source.IMPORTED, "window"),
         (FIXED_WINDOW, Source.NVML, "runs for a fixed time"),
         ([(600, 80, 198), (900, 95, 247), (1200, 100, 295)], Source.IMPORTED, "a rate"),
         ([(600, 2, 100), (900, 0.1, 150), (1200, 1, 200)], Source.IMPORTED, "a failed"),
@@ -32,6 +33,25 @@ def test_the_impossible_is_inconclusive_with_its_likely_cause(rows, source, caus
     assert cause in one.reason
 
 
+def test_a_level_time_with_a_large_saving_is_believed_when_taken_raw():
+    rows = [measured(*row, source=Source.IMPORTED) for row in [(900, 10, 130), (1800, 10, 300)]]
+    assert recommend(rows, Goal(), raw=True).recommendations[0].core_mhz == 900
+
+
+@pytest.mark.parametrize(
+    ("source", "per", "warns"),
+    [
+        (Source.IMPORTED, None, True),
+        (Source.NVML, "execution", True),
+        (Source.NVML, "launch", False),
+    ],
+)
+def test_a_level_time_with_a_likely_saving_gets_a_warning(source, per, warns):
+    one = answer([(900, 10, 200), (1800, 10, 300)], source, per=per)
+    assert one.core_mhz == 900
+    assert any("fixed time" in note for note in one.notes) is warns
+
+
 def test_a_power_limit_cannot_speed_work_up_either():
     rates = {200: 80, 250: 95, 300: 100}
     rows = [measured(None, r, w, power_limit_w=w, source=Source.IMPORTED) for w, r in rates.items()]
@@ -41,7 +61,7 @@ def test_a_power_limit_cannot_speed_work_up_either():
 @pytest.mark.parametrize(
     ("rows", "fields"),
     [
-        ([(300, 1.0, 55), (900, 1.0, 70), (1800, 1.0, 120)], {}),
+        ([(300, 1.03, 55), (900, 1.0, 70), (1800, 1.0, 120)], {}),
         ([(None, 2.0, 40), (1590, 1.0, 60)], {}),
         ([(None, 2.0, 40), (1590, 1.0, 60)], {"achieved_core_mhz": 585}),
         ([(900, 1.2, 150), (1200, 0.9, 200), (1410, 1.0, 300)], {}),

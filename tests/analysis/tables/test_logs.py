@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import wattsweep
 from tests.support.shared_data import data_file
 from tests.support.table_files import load_text
 from wattsweep_analysis.tables import load_points
@@ -57,6 +58,8 @@ LOGS = {
     "counter": lines(
         "timestamp,power_w,total_energy_mj,gpu_freq_mhz", "170000000{s}.0,{w},{j}000,1400"
     ),
+    "Zeus's power monitor": lines("time,gpu0", "170000000{s}.5,{w}"),
+    "Grafana": lines("Time,DCGM_FI_DEV_POWER_USAGE", "2025-01-01 10:00:0{s},{w}"),
     "counter without a unit": lines("timestamp,power_w,energy", "170000000{s},{w},{j}000"),
     "counter alone": lines("time,energy_j", "2025-01-01T10:00:0{s}Z,{j}"),
     "unix ms": lines("ts,gpu_power,sm_clock", "170000000{s}000,{w},1{s}00"),
@@ -187,3 +190,25 @@ def test_a_log_with_a_column_for_each_gpu(tmp_path):
     text = lines("timestamp,gpu0_power_w,gpu1_power_w", "170000000{s},{w},50")
     points = load_text(tmp_path, text).points
     assert [(p.energy_j, p.flags) for p in points] == [(j, (Flag.INTEGRATED,)) for j in (350, 100)]
+
+
+def test_a_log_without_a_header_is_told_to_get_one(tmp_path):
+    with pytest.raises(InputError, match="has no header"):
+        load_text(tmp_path, lines("", SMI + "0, {w}.00 W, 1410 MHz"))
+
+
+def test_durations_with_colons_are_no_times_of_day(tmp_path):
+    with pytest.raises(InputError, match="'time' cannot be '0:01:20'"):
+        load_text(tmp_path, "clock,time,power_w\n900,0:01:20,99\n1200,0:01:10,120\n")
+
+
+def test_a_gpu_that_was_logged_but_not_used_does_not_dilute_the_saving(tmp_path):
+    for mhz, seconds, watts in ((900, 5, 100), (1410, 4, 250)):
+        rows = (
+            f"{SMI.format(s=s)}0, {watts}, 99\n{SMI.format(s=s)}1, 60, 0\n"
+            for s in range(seconds + 1)
+        )
+        header = "timestamp, index, power.draw [W], utilization.gpu [%]\n"
+        (tmp_path / f"job_{mhz}MHz.csv").write_text(header + "".join(rows))
+    (answer,) = wattsweep.recommend(tmp_path).recommendations
+    assert (answer.gpus_per_job, answer.energy_saving) == (1, pytest.approx(0.5))

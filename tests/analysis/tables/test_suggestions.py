@@ -12,7 +12,7 @@ _OPTION = re.compile(r"--(column|ignore) ((?:'[^']*'|\"'\"|[^\s';,])+?)\.?(?=[\s
 _CACHE = '{"kernel_name": "k", "tune_params_keys": [], "cache": {"1": {"time": 2.0, "w": 9}}}'
 REFUSED = [
     "app,clock,runtime\na,900,12\n",
-    "app,clock,time_s,energy\na,900,1,5\n",
+    "app,clock,time_s,energy\na,900,1,5000\n",
     "app,clock,time_s\na,1.4,1\n",
     "app,power cap,time_s\na,250000,1\n",
     "app,clock,time_s,power\na,900,1,250000\n",

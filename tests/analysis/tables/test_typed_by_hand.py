@@ -5,6 +5,7 @@ import pytest
 from tests.support.table_files import load_text, results
 from wattsweep_analysis.tables import load_points
 from wattsweep_core.point import Status
+from wattsweep_core.errors import InputError
 
 HEADER = "workload,core_mhz,time_s,power_w\n"
 ROWS = "größe,1410,0.5,250.5\ngröße,900,0.75,150\n"
@@ -150,8 +151,34 @@ def test_a_reading_that_varies_between_repeats_does_not_part_them(tmp_path):
 
 
 def test_a_power_that_no_gpu_draws_is_pointed_out(tmp_path):
-    loaded = load_text(tmp_path, "workload,core_mhz,time_s,energy (MJ)\na,900,4000,1\n")
+    loaded = load_text(tmp_path, "workload,core_mhz,time_s,power_w\na,900,4000,0.2\n")
     assert "Check the units in line 2" in loaded.notes[-1]
+
+
+@pytest.mark.parametrize("cells", ["time_s,energy (MJ)\n4000,1", "ms_per_iter,energy_j\n2,1300"])
+def test_a_time_and_an_energy_that_no_gpu_gives_together_are_refused(tmp_path, cells):
+    with pytest.raises(InputError, match="which no GPU draws"):
+        load_text(tmp_path, cells)
+
+
+def test_the_clock_beside_a_swept_power_limit_is_a_reading(tmp_path):
+    text = "power_limit_w,sm_clock_mhz,time_s\n200,1137,12\n200,1141,12\n300,1410,10\n"
+    first = load_text(tmp_path, text).points[0]
+    assert (first.core_mhz, first.achieved_core_mhz, first.power_limit_w) == (None, 1137, 200)
+    told = load_text(tmp_path, text, columns={"core_mhz": "sm_clock_mhz"})
+    crossed = load_text(tmp_path, text + "300,1137,11\n")
+    assert told.points[0].core_mhz == crossed.points[0].core_mhz == 1137
+
+
+@pytest.mark.parametrize("headers", ["target_mhz,actual_mhz", "lgc,sm_clock_real"])
+def test_short_names_for_the_requested_and_the_achieved_clock(tmp_path, headers):
+    (point,) = load_text(tmp_path, f"{headers},time_s\n1800,1400,1\n").points
+    assert (point.core_mhz, point.achieved_core_mhz) == (1800, 1400)
+
+
+def test_rows_that_differ_by_an_unknown_setting_ask_for_its_column(tmp_path):
+    with pytest.raises(InputError, match="core_mhz=HEADER"):
+        load_text(tmp_path, "app,takt,time_s\na,900,2\na,1800,1\n")
 
 
 @pytest.mark.parametrize("other", ["images/s", "tokens per second", "GFLOPS/W", "Idle power (W)"])

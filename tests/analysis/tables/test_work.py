@@ -19,6 +19,8 @@ COLUMNS = {
     "us/iter": lambda n, ms, w: 1000 * ms / n,
     "images/s": lambda n, ms, w: 1000 * n / ms,
     "Throughput (req/min)": lambda n, ms, w: 60_000 * n / ms,
+    "GB/s": lambda n, ms, w: 1000 * n / ms,
+    "bandwidth_gbps": lambda n, ms, w: 1000 * n / ms,
     "GFLOPS": lambda n, ms, w: 1000 * n / ms,
     "avg_power_w": lambda n, ms, w: w,
     "energy_j": lambda n, ms, w: w * ms / 1000,
@@ -48,6 +50,8 @@ def table(headers):
         "images/s,energy_per_launch_j",
         "Throughput (req/min),avg_power_w",
         "GFLOPS,avg_power_w",
+        "time_s,GB/s,avg_power_w",
+        "bandwidth_gbps,avg_power_w",
         "us/iter,avg_power_w",
         "launches,time_per_launch_ms,avg_power_w",
     ],
@@ -68,6 +72,30 @@ def test_the_user_names_the_work(tmp_path):
     loaded = load_text(tmp_path, table("done,time_s,avg_power_w"), columns={"work": "done"})
     first = loaded.points[0]
     assert (first.time_s, first.window_s, first.iterations) == (0.004, 4, 1000)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "name"),
+    [
+        ("matmuls", (5000, 6600, 8000), "work"),
+        ("ns/day", (500, 660, 800), "throughput"),
+        ("avg_ms", (2, 1.515, 1.25), "time_s"),
+    ],
+)
+def test_work_of_an_unknown_name_beside_a_level_time_is_asked_about(tmp_path, header, cells, name):
+    rows = zip((900, 1200, 1500), (10.02, 10, 10.01), cells, strict=True)
+    text = f"clock,duration_s,{header},power_w\n" + "".join(f"{a},{b},{c},99\n" for a, b, c in rows)
+    with pytest.raises(InputError, match=f"--column {name}={header}"):
+        load_text(tmp_path, text)
+    assert load_text(tmp_path, text, columns={name: header}).points[0].time_s == pytest.approx(
+        0.002, rel=0.01
+    )
+    assert load_text(tmp_path, text, ignore=[header]).points[0].time_s == 10.02
+
+
+def test_readings_beside_a_level_time_are_no_work(tmp_path):
+    text = "n,clock,time_s,voltage_mv,fan,sm_cycles\n1,900,1,700,30,9\n2,1500,1,900,50,15\n"
+    assert [p.time_s for p in load_text(tmp_path, text).points] == [1, 1]
 
 
 def test_totals_of_different_numbers_of_steps(tmp_path):

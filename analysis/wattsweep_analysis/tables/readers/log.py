@@ -148,8 +148,15 @@ def _has_pace_of_log(sheet: Sheet, binding: Binding, moments: Moments) -> bool:
     gaps_s = np.concatenate([np.diff(moments.times_s[r]) for r in stretches(sheet, binding)])
     if 2 * len(gaps_s) < len(sheet.lines):
         return False
+    if not moments.has_dates and _has_a_row_for_each_clock(sheet, binding):
+        return False  # 0:01:20 is how long a trial took
     has_speed = any(rate_named(header) or unit_time_named(header) for header in sheet.headers)
     return not has_speed or bool(np.median(abs(gaps_s)) <= _LONGEST_GAP_BESIDE_A_RATE_S)
+
+
+def _has_a_row_for_each_clock(sheet: Sheet, binding: Binding) -> bool:
+    clocks = (sheet.columns[column] for column in binding.columns("achieved_core_mhz"))
+    return any(len(set(cells)) == len(cells) for cells in clocks)
 
 
 def _running_time(
