@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.table_files import load_text, results
 from wattsweep_analysis.tables import load_points
-from wattsweep_core.point import Status
 from wattsweep_core.errors import InputError
+from wattsweep_core.point import Status
 
 HEADER = "workload,core_mhz,time_s,power_w\n"
 ROWS = "größe,1410,0.5,250.5\ngröße,900,0.75,150\n"
