@@ -1,8 +1,9 @@
-"""Calls that may never return, such as those to a driver after a fault."""
+"""Daemon threads, for calls that may never return, such as those to a driver after a fault."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -20,6 +21,21 @@ def in_daemon_thread(call: Callable[[], _Result]) -> "Future[_Result]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+@contextmanager
+def in_background(
+    loop: Callable[[threading.Event], None], name: str, patience_s: float | None = None
+) -> Iterator[None]:
+    """Runs `loop` beside the block. Its event is then set, and it gets `patience_s` to return."""
+    stop = threading.Event()
+    thread = threading.Thread(target=loop, args=[stop], name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(patience_s)
 
 
 def side_by_side(calls: Sequence[Callable[[], _Result]]) -> list[_Result]:

@@ -1,20 +1,19 @@
 """A user's side of the daemon: the connection, and a guard for one GPU."""
 
 import socket
-import threading
 import time
 from contextlib import suppress
 from itertools import count
 
 from wattsweep_agents.daemon import protocol
 from wattsweep_agents.guard import DetachedGuard, list_claims
-from wattsweep_agents.guard.detached import SHORTEST_PATIENCE_S
-from wattsweep_agents.guard.knobs import not_restored, refuse_mig
-from wattsweep_agents.guard.link import START_TIMEOUT_S, Message, receive, unpack_error
+from wattsweep_agents.guard.detached import SHORTEST_PATIENCE_S, GuardClient
+from wattsweep_agents.guard.knobs import not_restored
+from wattsweep_agents.guard.link import START_TIMEOUT_S, Message, receive_reply, unpack_error
 from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_agents.guard.state_dir import daemon_socket, goes_through_daemon
 from wattsweep_core.device import Guard
-from wattsweep_core.errors import GpuError, LeaseExpiredError, NoPermissionError, WattsweepError
+from wattsweep_core.errors import GpuError, LeaseExpiredError, NoPermissionError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.plain import to_plain
 from wattsweep_core.setting import Setting
@@ -63,12 +62,7 @@ class Connection:
 
     def ask(self, action: str, timeout_s: float, **fields: object) -> Message:
         """The reply, or the daemon's last words. Raises TimeoutError or EOFError."""
-        number = self.tell(action, **fields)
-        while True:
-            reply = receive(self._socket, timeout_s)
-            # Ctrl-C may have cut an earlier request short of its reply.
-            if reply.get("last") or reply["number"] == number:
-                return reply
+        return receive_reply(self._socket, self.tell(action, **fields), timeout_s)
 
     def require(self, action: str, timeout_s: float, **fields: object) -> Message:
         """The reply. A refusal is raised as the daemon words it, and closes the connection."""
@@ -108,16 +102,13 @@ def require_admission() -> None:
     connection.close()
 
 
-class DaemonGuard:
+class DaemonGuard(GuardClient):
     """A Guard whose process the daemon starts, after it has checked the user and the GPU."""
 
     def __init__(self, gpu: GpuInfo, *, lease_s: float, owner: str) -> None:
-        refuse_mig(gpu)
-        self._gpu = gpu
+        super().__init__(gpu)
         # The daemon first has to give up on a guard that hangs, and replace it.
         self._patience_s = 3 * max(lease_s, SHORTEST_PATIENCE_S)
-        self._turn = threading.Lock()
-        self._end: WattsweepError | None = None
         self._may_be_changed = False
         self._connection = Connection(RESTART_S)
         command = shortened(printable(owner), protocol.LONGEST_COMMAND)
@@ -132,23 +123,12 @@ class DaemonGuard:
     def renew(self) -> None:
         self._connection.tell("renew")
 
-    def check(self) -> None:
-        self._ask("check")
-
     def close(self) -> None:
         with self._turn:
             if self._end is None:
                 self._exchange("close")
             if self._may_be_changed:
                 self._await_restore()
-
-    def _ask(self, action: str, **fields: object) -> None:
-        with self._turn:
-            reply = self._exchange(action, **fields) if self._end is None else {}
-            if self._end:
-                raise LeaseExpiredError(self._end.cause, self._end.fix)
-        if "error" in reply:
-            raise unpack_error(reply["error"])
 
     def _exchange(self, action: str, **fields: object) -> Message:
         try:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from wattsweep_agents.guard.knobs import not_restored, refuse_mig
@@ -20,7 +21,32 @@ SHORTEST_PATIENCE_S = 5.0
 _WATCH_PERIOD_S = 0.25
 
 
-class DetachedGuard:
+class GuardClient(ABC):
+    """Asks a guard in another process, one request at a time, until its lease has ended."""
+
+    def __init__(self, gpu: GpuInfo) -> None:
+        refuse_mig(gpu)
+        self._gpu = gpu
+        self._turn = threading.Lock()
+        self._end: WattsweepError | None = None  # why the lease has ended
+
+    def check(self) -> None:
+        self._ask("check")
+
+    def _ask(self, action: str, **details: object) -> None:
+        with self._turn:
+            reply = self._exchange(action, **details) if self._end is None else {}
+            if self._end:
+                raise LeaseExpiredError(self._end.cause, self._end.fix)
+        if "error" in reply:
+            raise unpack_error(reply["error"])
+
+    @abstractmethod
+    def _exchange(self, action: str, **details: object) -> Message:
+        """One request and its reply. It sets `_end` if the lease turns out to be over."""
+
+
+class DetachedGuard(GuardClient):
     """Owns `gpu` until it is closed, this process ends, or `lease_s` pass without a `renew()`.
 
     `owner` is the command that others are shown when they are refused. A journal that an earlier
@@ -35,12 +61,9 @@ class DetachedGuard:
         owner: str,
         caller: Caller | None = None,
     ) -> None:
-        refuse_mig(gpu)
-        self._gpu = gpu
+        super().__init__(gpu)
         self._folder = state_dir()
         self._patience_s = max(lease_s, SHORTEST_PATIENCE_S)
-        self._turn = threading.Lock()
-        self._end: WattsweepError | None = None
         self._failure: WattsweepError | None = None
         self._link = GuardLink(self._folder, gpu.uuid, gpu.label, owner, caller)
         self.process = self._link.process
@@ -56,9 +79,6 @@ class DetachedGuard:
 
     def renew(self) -> None:
         send_renewal(self._link.renewals)
-
-    def check(self) -> None:
-        self._ask("check")
 
     def close(self) -> None:
         with self._turn:
@@ -81,16 +101,8 @@ class DetachedGuard:
         if "error" in reply:
             raise unpack_error(reply["error"])
 
-    def _ask(self, action: str, **details: object) -> None:
-        with self._turn:
-            reply = self._exchange(action, **details) if self._end is None else {}
-            if self._end:
-                raise LeaseExpiredError(self._end.cause, self._end.fix)
-        if "error" in reply:
-            raise unpack_error(reply["error"])
-
     def _exchange(self, action: str, **details: object) -> Message:
-        """One request. If the guard is gone after it, so is the lease, and the GPU was put back."""
+        """If the guard is gone after it, so is the lease, and the GPU was put back."""
         try:
             reply = self._link.ask(action, self._patience_s, **details)
         except (TimeoutError, EOFError) as error:

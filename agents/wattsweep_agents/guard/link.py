@@ -43,6 +43,15 @@ def receive(channel: socket.socket, timeout_s: float) -> Message:
     return message
 
 
+def receive_reply(channel: socket.socket, number: int, timeout_s: float) -> Message:
+    """The reply to that request, or the other side's last words. Raises as `receive` does."""
+    while True:
+        reply = receive(channel, timeout_s)
+        # Ctrl-C may have cut an earlier request short of its reply.
+        if reply.get("last") or reply["number"] == number:
+            return reply
+
+
 def pack_error(error: WattsweepError) -> Message:
     kind = next(c for c in type(error).__mro__ if c.__module__ == errors.__name__)
     return {"kind": kind.__name__, "cause": error.cause, "fix": error.fix}
@@ -118,11 +127,7 @@ class GuardLink:
         """The reply, or the guard's last words. Raises TimeoutError or EOFError."""
         number = next(self._numbers)
         send(self._requests, {"number": number, "action": action, **details})
-        while True:
-            reply = receive(self._requests, timeout_s)
-            # Ctrl-C may have cut an earlier request short of its reply.
-            if reply.get("last") or reply["number"] == number:
-                return reply
+        return receive_reply(self._requests, number, timeout_s)
 
     def hang_up(self) -> None:
         """A guard that still runs takes this as the order to restore and leave."""

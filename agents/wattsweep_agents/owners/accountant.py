@@ -15,7 +15,7 @@ from wattsweep_core.clock import RealClock
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import GpuLostError
 from wattsweep_core.reading import Reading
-from wattsweep_core.threads import in_daemon_thread
+from wattsweep_core.threads import in_background, in_daemon_thread
 
 PERIOD_S = 1.0
 _WAIT_S = 3.0  # for the scheduler, and then for the boards
@@ -71,22 +71,16 @@ class Accountant:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        def keep_looking() -> None:
+        def keep_looking(stop: threading.Event) -> None:
             spent_s = 0.0
             while not stop.wait(max(PERIOD_S - spent_s, PERIOD_S / 4)):
                 start_s = time.monotonic()
                 self.look(_WAIT_S)
                 spent_s = time.monotonic() - start_s
 
-        stop = threading.Event()
         self.look(_FIRST_WAIT_S)
-        thread = threading.Thread(target=keep_looking, name="accounts", daemon=True)
-        thread.start()
-        try:
+        with in_background(keep_looking, "accounts", patience_s=2 * _WAIT_S):
             yield
-        finally:
-            stop.set()
-            thread.join(2 * _WAIT_S)
 
     def look(self, wait_s: float) -> None:
         # First, so that a job that ends in between pays for a moment of idling. In the other

@@ -21,6 +21,7 @@ from wattsweep_agents.rollout.pod_api import SERVICE_ACCOUNT, Pod, PodApi
 from wattsweep_agents.rollout.policy import Job
 from wattsweep_agents.rollout.records import JobRecord, list_records
 from wattsweep_core.ledger import Outcome
+from wattsweep_core.threads import in_background
 
 _PERIOD_S = 2.0
 _REREAD_S = 30.0  # a pod may be annotated, or replaced by one of the same name
@@ -68,7 +69,7 @@ class PodFollower:
     def running(self) -> Iterator[None]:
         """No profile outlasts it, since nothing else would end that."""
 
-        def follow() -> None:
+        def follow(stop: threading.Event) -> None:
             while True:
                 try:
                     self.look(time.monotonic())
@@ -77,16 +78,12 @@ class PodFollower:
                 if stop.wait(_PERIOD_S):
                     return
 
-        stop = threading.Event()
         with reporting(self._problem):
             self._end_all()  # after a kill
-        thread = threading.Thread(target=follow, name="pods", daemon=True)
-        thread.start()
         try:
-            yield
+            with in_background(follow, "pods"):
+                yield
         finally:
-            stop.set()
-            thread.join()
             with reporting(self._problem):
                 self._end_all()
 
