@@ -5,6 +5,7 @@ import pytest
 import wattsweep
 from tests.support.cli import run_cli, run_json
 from tests.support.standin import StandIn
+from wattsweep.cli.views.status import show_status
 from wattsweep_core.errors import InputError
 from wattsweep_core.setting import Setting
 
@@ -49,6 +50,19 @@ def test_status_tells_of_another_writer(gpus):
     gpus.set(gpu=1, power_limit_w=450)
     assert [gpu["in_force"] for gpu in run_json("status")["lasting"]] == [True, False]
     assert "SOMETHING ELSE. The power limit is 450 W, not 400 W." in run_cli("status").stdout
+
+
+def test_status_does_not_vouch_for_a_gpu_that_hangs_or_is_lost(gpus, monkeypatch, capsys):
+    wattsweep.apply(power="0.4kW")
+    gpus.set(gpu=1, lost=True)
+    assert [gpu.in_force for gpu in wattsweep.status().lasting] == [True, None]
+    monkeypatch.setattr("wattsweep.api.status._DRIVER_PATIENCE_S", 0.2)
+    gpus.hang("nvmlDeviceGetPowerManagementLimit", gpu=0, seconds=1)
+    node = wattsweep.status()
+    gpus.heal()
+    assert node.lasting[0].in_force is None
+    show_status(node)
+    assert "NOT KNOWN TO BE IN FORCE. The driver did not answer" in capsys.readouterr().out
 
 
 def test_max_is_the_gpus_default_and_not_the_lasting_setting(gpus):

@@ -7,7 +7,7 @@ from wattsweep_agents.backends import hardware
 from wattsweep_agents.daemon.log import DaemonEvent, Happened, OnEvent
 from wattsweep_agents.guard import recover_all
 from wattsweep_agents.guard.knobs import Control
-from wattsweep_agents.guard.lasting import list_lasting
+from wattsweep_agents.guard.lasting import Lasting, list_lasting
 from wattsweep_agents.guard.other_writers import other_writers
 from wattsweep_core.errors import WattsweepError
 
@@ -35,9 +35,14 @@ class Upkeep:
         with suppress(WattsweepError, OSError):  # `restore` tells of an unusable folder
             for lasting in list_lasting():
                 uuid = lasting.gpu_uuid
-                for control, sign in other_writers(lasting, self._reader).items():
+                for control, sign in self._signs(lasting).items():
                     if (uuid, control) not in self._overwritten:
                         message = f"Something else has changed {lasting.gpu_label}. {sign}"
                         self._log(DaemonEvent(Happened.OVERWRITTEN, message, uuid))
                     overwritten.add((uuid, control))
         self._overwritten = overwritten
+
+    def _signs(self, lasting: Lasting) -> dict[Control, str]:
+        with suppress(WattsweepError):  # a lost GPU must not hide the others
+            return other_writers(lasting, self._reader)
+        return {}

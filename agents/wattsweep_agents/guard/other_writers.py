@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from wattsweep_agents.guard.knobs import Change, Control, Value, read_value
 from wattsweep_agents.guard.lasting import Lasting, read_lasting
 from wattsweep_agents.guard.owner import live_owner
 from wattsweep_agents.guard.state_dir import GpuFiles, state_dir
 from wattsweep_core.device import GpuReader
-from wattsweep_core.errors import WattsweepError
 from wattsweep_core.reading import Reading, Throttle
 
 LIMIT_TOLERANCE_W = 1.0
@@ -30,7 +28,7 @@ def overwritten_value(gpu: GpuReader, change: Change) -> Value | None:
 def other_writers(lasting: Lasting, open_reader: Callable[[str], GpuReader]) -> dict[Control, str]:
     """A sentence for each knob that is not as it was set. It may take two seconds.
 
-    Nothing can be told of a GPU that a run holds, or that cannot be read.
+    Nothing can be told of a GPU that a run holds. One that cannot be read raises WattsweepError.
     """
     files = GpuFiles(state_dir(), lasting.gpu_uuid)
 
@@ -39,10 +37,9 @@ def other_writers(lasting: Lasting, open_reader: Callable[[str], GpuReader]) -> 
         is_ours = live_owner(files) or files.journal.exists() or read_lasting(files) != lasting
         return {} if is_ours else signs
 
-    with suppress(WattsweepError):
-        if lasting.is_in_force and (first := look()):
-            time.sleep(_CLOCK_SWITCH_S)
-            return {control: sign for control, sign in look().items() if control in first}
+    if lasting.is_in_force and (first := look()):
+        time.sleep(_CLOCK_SWITCH_S)
+        return {control: sign for control, sign in look().items() if control in first}
     return {}
 
 

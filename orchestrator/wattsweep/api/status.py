@@ -1,6 +1,6 @@
 """What wattsweep has changed on this node, and putting it back."""
 
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -11,11 +11,12 @@ from wattsweep_agents.backends import hardware
 from wattsweep_agents.diagnosis.finding import within
 from wattsweep_agents.diagnosis.node import advice_for_pods
 from wattsweep_agents.guard import Claim, ClaimState, Recovery, list_claims, recover_all
-from wattsweep_agents.guard.lasting import Hold, combined, list_lasting
+from wattsweep_agents.guard.knobs import Control
+from wattsweep_agents.guard.lasting import Hold, Lasting, combined, list_lasting
 from wattsweep_agents.guard.link import START_TIMEOUT_S
 from wattsweep_agents.guard.other_writers import other_writers
 from wattsweep_agents.guard.state_dir import state_dir
-from wattsweep_core.errors import InputError
+from wattsweep_core.errors import InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import Setting
 from wattsweep_core.threads import in_daemon_thread
@@ -48,14 +49,18 @@ class GpuStatus:
 
 @dataclass(frozen=True)
 class LastingStatus:
-    """A GPU with a lasting setting. `overwritten` says where something else has changed it."""
+    """A GPU with a lasting setting. `overwritten` says where something else has changed it.
+
+    If the GPU could not be checked, `in_force` is None and `unchecked` says why.
+    """
 
     gpu_uuid: str
     label: str
     setting: Setting
     holds: tuple[Hold, ...]
-    in_force: bool
+    in_force: bool | None
     overwritten: tuple[str, ...]
+    unchecked: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,17 +84,23 @@ def _lasting() -> tuple[LastingStatus, ...]:
     records.sort(key=lambda record: (len(record.gpu_label), record.gpu_label))  # by index
     looks = [in_daemon_thread(partial(other_writers, r, hardware.open_reader)) for r in records]
     wait(looks, _DRIVER_PATIENCE_S)  # a hung driver must not hang `status`
-    statuses = []
-    for record, look in zip(records, looks, strict=True):
-        holds = record.in_this_boot().holds
-        signs = tuple(look.result().values()) if look.done() else ()
-        in_force = record.is_in_force and not signs
-        statuses.append(
-            LastingStatus(
-                record.gpu_uuid, record.gpu_label, combined(holds), holds, in_force, signs
-            )
-        )
-    return tuple(statuses)
+    return tuple(map(_lasting_status, records, looks))
+
+
+def _lasting_status(record: Lasting, look: "Future[dict[Control, str]]") -> LastingStatus:
+    signs: tuple[str, ...] = ()
+    unchecked = None
+    try:
+        signs = tuple(look.result(timeout=0).values())
+    except TimeoutError:
+        unchecked = f"The driver did not answer within {_DRIVER_PATIENCE_S:g} s."
+    except WattsweepError as error:
+        unchecked = error.cause
+    holds = record.in_this_boot().holds
+    in_force = record.is_in_force and (None if unchecked else not signs)
+    return LastingStatus(
+        record.gpu_uuid, record.gpu_label, combined(holds), holds, in_force, signs, unchecked
+    )
 
 
 def _gpu_status(claim: Claim) -> GpuStatus:

@@ -45,6 +45,9 @@ def _show_lasting(gpu: LastingStatus) -> None:
         until = "kept across reboots" if hold.persist else "until a reboot at the latest"
         line = f"{hold.holder}: {hold.setting}{profile}, by {hold.user} since {since}, {until}"
         out.print(f"  {printable(line)}", soft_wrap=True)
+    if gpu.unchecked:
+        line = f"  NOT KNOWN TO BE IN FORCE. {gpu.unchecked} Run `wattsweep doctor`."
+        out.print(line, style="bold yellow", soft_wrap=True)
     if gpu.overwritten:
         line = f"  CHANGED BY SOMETHING ELSE. {' '.join(gpu.overwritten)}"
         out.print(line, style="bold yellow", soft_wrap=True)
