@@ -179,6 +179,14 @@ def test_a_run_is_not_resumed_over_the_loss_of_a_column_that_answers_rest_on(who
         wattsweep.resume(whole)
 
 
+def test_an_edited_goal_is_used_with_a_note(whole):
+    assert not wattsweep.open_run(whole).warnings
+    edit_manifest(whole, lambda manifest: manifest["plan"]["goal"].update(max_slowdown=0.5))
+    result = wattsweep.recommend(whole)
+    assert result.goal.max_slowdown == 0.5
+    assert "has been edited" in result.notes[0]
+
+
 def test_a_lost_goal_is_named(whole):
     edit_manifest(whole, lambda manifest: manifest["plan"].update(goal=None))
     assert "lost its goal" in wattsweep.recommend(whole).notes[0]

@@ -15,6 +15,7 @@ from wattsweep_core.schema import POINT_SCHEMA, SAMPLE_SCHEMA, points_from_arrow
 from wattsweep_core.setting import Knob
 from wattsweep_core.store.log import is_sealed, read_batches
 from wattsweep_core.store.manifest import Manifest, RunState, read_manifest
+from wattsweep_core.store.plan_digest import is_edited
 
 _SCHEMAS = {"points": POINT_SCHEMA, "samples": SAMPLE_SCHEMA}
 # Without these, a row would be taken for something that it is not.
@@ -80,6 +81,11 @@ class Run:
             found.append(f"The run's manifest has lost its {', '.join(self.lost_entries)}.{loss}")
         elif not isinstance(self.manifest.plan.get("goal", {}), Mapping):
             found.append("The run's manifest has lost its goal.")
+        elif is_edited(self.manifest.plan):
+            found.append(
+                "The plan in the run's manifest has been edited, so its goal may not be the one "
+                "that the run was made with."
+            )
         if lost := self.lost_columns:
             found.append(f"The run's points have lost the columns {', '.join(lost)}.")
         if self.manifest.is_complete and not is_sealed(self.path, "points"):

@@ -1,7 +1,6 @@
 """A plan as a run's manifest holds it: complete enough to resume from, and sealed against edits."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -17,6 +16,7 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.plain import to_plain
 from wattsweep_core.specs import KernelSpec
+from wattsweep_core.store.plan_digest import plan_digest
 from wattsweep_core.text import some_of
 
 _START_AFRESH = "Points measured before and after would not compare. Start a new sweep."
@@ -53,12 +53,12 @@ def store_plan(resolved: ResolvedPlan) -> dict[str, Any]:
         if isinstance(spec, KernelSpec)
     ]
     plain: dict[str, Any] = to_plain(stored)
-    return {**plain, "sha256": _digest(plain)}
+    return {**plain, "sha256": plan_digest(plain)}
 
 
 def restore_plan(stored: Mapping[str, Any]) -> tuple[Plan, list[KernelSpec] | None]:
     """The plan, and the kernels exactly as they were run, whatever has become of their files."""
-    if stored.get("sha256") != _digest({k: v for k, v in stored.items() if k != "sha256"}):
+    if stored.get("sha256") != plan_digest(stored):
         raise InputError("The plan in the run's manifest has been changed.", _START_AFRESH)
     if stored["replay"] and _table_digest(Path(stored["replay"])) != stored["replay_sha256"]:
         raise InputError(f"{stored['replay']} has changed since the run began.", _START_AFRESH)
@@ -88,10 +88,6 @@ def same_hardware(before: Sequence[GpuInfo], now: Sequence[GpuSpec]) -> list[Gpu
                 change = noun if isinstance(was, Mapping) else f"{noun} from {was} to {is_now}"
                 raise InputError(f"{gpu_spec.info.label} has changed its {change}.", _START_AFRESH)
     return kept
-
-
-def _digest(plain: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
 def _table_digest(path: Path) -> str | None:
