@@ -80,10 +80,11 @@ def _follow(
     on_update: Callable[[Usage], object] | None,
 ) -> Usage:
     while True:
+        due_s = time.monotonic() + interval_s
         usage = summed_usage(pages.samples, by, pages.problems)
         if on_update is None or on_update(usage) is True:
             return usage
-        time.sleep(interval_s)
+        time.sleep(max(due_s - time.monotonic(), 0))
         pages = read()
 
 

@@ -13,7 +13,7 @@ from wattsweep.cli.flags import Commands, flag, plan_flag
 from wattsweep.cli.output import console, print_json, show, warn
 from wattsweep_core.errors import ExitCode
 from wattsweep_core.plain import to_plain
-from wattsweep_core.quantities import counted
+from wattsweep_core.quantities import counted, parse_duration_s
 
 commands = Commands()
 
@@ -163,10 +163,16 @@ def top(as_json: bool, once: bool, **options: Any) -> None:
 
     It only reads. The exit code is 3 if some nodes or owners are missing from the table.
     """
-    from wattsweep.cli.views.top import live_usage, show_usage
+    from wattsweep.cli.views.top import live_usage, quit_key, show_usage
 
     if sys.stdout.isatty() and not (once or as_json):
-        with live_usage() as on_update:
+        interval_s = parse_duration_s(options["interval"], "--interval")
+        with live_usage() as draw, quit_key() as is_pressed:
+
+            def on_update(usage: "wattsweep.Usage") -> bool:
+                draw(usage)
+                return is_pressed(interval_s)
+
             wattsweep.top(on_update=on_update, **options)
         return
     usage = wattsweep.top(**options)

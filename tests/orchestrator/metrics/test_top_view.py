@@ -1,6 +1,9 @@
 """The live table of `top` on a terminal of 80 columns."""
 
 import io
+import os
+import sys
+import termios
 
 from rich.console import Console
 
@@ -22,3 +25,16 @@ def test_pods_of_one_job_are_told_apart_and_keep_their_figures(monkeypatch):
     lines = [line.split() for line in screen.getvalue().splitlines() if line.startswith("pod ")]
     assert [line[1][-9:] for line in lines[-2:]] == ["worker-10", "worker-11"]
     assert lines[-1][2:] == ["8", "0", "4,321", "2,500", "0"]
+
+
+def test_q_quits_without_enter_and_leaves_the_terminal_as_it_was(monkeypatch):
+    ours, theirs = os.openpty()
+    with open(ours, "wb", buffering=0) as keyboard, open(theirs) as terminal:
+        monkeypatch.setattr(sys, "stdin", terminal)
+        found = termios.tcgetattr(terminal)
+        with top.quit_key() as is_pressed:
+            keyboard.write(b"x")
+            assert not is_pressed(0.01)
+            keyboard.write(b"q")
+            assert is_pressed(60)
+        assert termios.tcgetattr(terminal) == found

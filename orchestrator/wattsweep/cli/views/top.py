@@ -1,8 +1,13 @@
 """The table of `top`, once or live."""
 
+import os
+import select
+import sys
+import termios
 import time
+import tty
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Group
 from rich.live import Live
@@ -31,7 +36,7 @@ def live_usage() -> Iterator[Callable[[Usage], None]]:
     def show(usage: Usage) -> None:
         note_lines = sum(len(problem) // terminal.width + 1 for problem in usage.problems)
         room = max(terminal.height - _OTHER_LINES - note_lines, 1)
-        title = f"wattsweep top, {time.strftime('%H:%M:%S')}. Ctrl-C ends it."
+        title = f"wattsweep top, {time.strftime('%H:%M:%S')}. Press q to quit."
         if (hidden := len(usage.rows) - room) > 0:
             title += f" {counted(hidden, 'more row')} in the total."
         notes = (Text(printable(problem), style="yellow") for problem in usage.problems)
@@ -43,6 +48,30 @@ def live_usage() -> Iterator[Callable[[Usage], None]]:
         yield show
     finally:
         live.stop()
+
+
+@contextmanager
+def quit_key() -> Iterator[Callable[[float], bool]]:
+    """Gives a function that waits so many seconds for `q`, and tells whether it was pressed."""
+    if not sys.stdin.isatty():
+        yield lambda _: False
+        return
+    keyboard = sys.stdin.fileno()
+
+    def is_pressed(within_s: float) -> bool:
+        end_s = time.monotonic() + within_s
+        while select.select([keyboard], [], [], max(end_s - time.monotonic(), 0))[0]:
+            if os.read(keyboard, 1) in (b"q", b"Q", b""):  # the last: the terminal has gone
+                return True
+        return False
+
+    found = termios.tcgetattr(keyboard)
+    tty.setcbreak(keyboard, termios.TCSANOW)
+    try:
+        yield is_pressed
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(keyboard, termios.TCSAFLUSH, found)
 
 
 def _table(usage: Usage, shown: Sequence[UsageRow], width: int | None = None) -> Table:
