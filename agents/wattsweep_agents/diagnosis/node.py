@@ -34,7 +34,10 @@ def check_privilege(uid: int, process_dir: Path = Path("/proc/self")) -> Finding
         fix = "Run on the host, or in a container that root starts with CAP_SYS_ADMIN."
     elif uid != 0:
         detail = "Not root, so clocks and power limits cannot be changed."
-        fix = "Run `sweep`, `tune` and `run` with sudo."
+        fix = (
+            "Ask the administrator for `wattsweep daemon`, or put sudo before `sweep`, `tune`, "
+            "`run` and `govern`."
+        )
     elif not _capabilities(process_dir) & _CAP_SYS_ADMIN:
         detail = "Root, but without CAP_SYS_ADMIN, so clocks and power limits cannot be changed."
         fix = "Start the container with `--cap-add SYS_ADMIN`, or add it to the pod's capabilities."

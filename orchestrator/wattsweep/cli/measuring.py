@@ -60,7 +60,8 @@ def sweep(ctx: typer.Context, as_json: bool, dry_run: bool, **options: Any) -> N
 
     Every combination of workload, core clock, memory clock and power limit is measured in random
     order, and compared with the default: the GPU as it was found. Without --core, --mem or
-    --power, it takes 12 core clocks. On real GPUs it needs root, unless you give --observe.
+    --power, it takes 12 core clocks. On real GPUs it needs the daemon or root, unless you give
+    --observe.
 
     The run stores its goal, so that `recommend` and `report` give the same answer later.
     """
@@ -94,7 +95,7 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
     Bayesian optimisation chooses each setting from the results so far. The winner and the default
     are then measured again in turns, so that a lucky trial does not decide. Without --core, --mem
     or --power, it searches the clocks, or the power limits if no clock can be set. On real GPUs it
-    needs root.
+    needs the daemon or root.
 
     With --attach, it tries clocks on a running server in short turns, for 15 minutes or --budget,
     and finds the cheapest that keeps the latency targets of --slo.
@@ -129,7 +130,8 @@ def govern(as_json: bool, **options: Any) -> None:
 
     It learns the server from its metrics page, and raises the clock while requests wait. A stale
     page or any fault gives the default. A small random share of the time is left at the default,
-    to measure the saving. It needs root, and runs until --duration, Ctrl-C or SIGTERM.
+    to measure the saving. It needs the daemon or root, and runs until --duration, Ctrl-C or
+    SIGTERM.
     """
     from wattsweep.cli.views.serving import show_governed
 
@@ -161,8 +163,8 @@ def run(ctx: typer.Context, as_json: bool, **options: Any) -> None:
     """Run your job once under a setting, and put the GPUs back afterwards.
 
     Give the setting with --core, --mem or --power, or take the one that an earlier run recommends
-    with --from. That run's goal applies; each goal option replaces its part of it. It needs root,
-    and runs the job as you. The exit code is the job's.
+    with --from. That run's goal applies; each goal option replaces its part of it. It needs the
+    daemon or root, and runs the job as you. The exit code is the job's.
     """
     output = "stderr" if as_json else "inherit"
     with show_progress(as_json, notes_only=True) as on_update:

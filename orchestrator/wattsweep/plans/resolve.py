@@ -134,7 +134,7 @@ def _grid(plan: Plan, gpu: GpuInfo, default_axes: DefaultAxes | None) -> Grid:
         )
     grid = gpu_grid(replace(plan, **axes), gpu)
     flags = " ".join(f"--{key} {text}" for key, text in axes.items())
-    note = f"No axis was given, so {gpu.model} gets {flags}."
+    note = f"No clocks or limits were named, so {gpu.model} is tried with {flags}."
     if "core" in axes and gpu.site_core_lock_mhz:
         note += f" Here max is the site's lock, {gpu.site_core_lock_mhz[1]} MHz."
     return replace(grid, notes=(note, *grid.notes))
