@@ -1,8 +1,10 @@
 """Runs each page's `wattsweep` commands in order, in a folder that holds what they name.
 
 A command that needs a GPU gets the stand-in library, or the simulator if it needs CUDA too.
+They run in this process, since most would spend longer on their imports than on their work.
 """
 
+import re
 import shlex
 import shutil
 
@@ -10,10 +12,13 @@ import pytest
 
 import wattsweep
 from tests.docs.pages import PAGES, ROOT, shell_lines
-from tests.support.cli import run_cli
 from tests.support.standin import StandIn
+from wattsweep.cli.app import build_command
 
-pytestmark = pytest.mark.slow
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::wattsweep.plans.plan.UnusedOptionWarning"),
+]
 
 # These serve until they are ended, or need a server. tests/orchestrator runs them.
 SERVING = {"agent", "daemon", "govern", "monitor"}
@@ -40,9 +45,12 @@ def without_a_gpu(words):
                 extra |= {"--max-points": "2", "--core": "1200"}
         elif own[0] != "characterize" or "--out" in own:
             extra = {"--simulate": "h100", "--preset": "quick"}
-            extra |= {"--core": "900"} if own[1].endswith(".yaml") else {}
+            if own[1].endswith(".yaml"):  # tests/orchestrator/test_study.py has the whole plan
+                extra |= {"--core": "900", "-w": "alexnet"}
     if own[0] in ("sweep", "demo"):
         extra["--engine"] = "inline"
+    if own[0] == "top":
+        extra["--interval"] = "0.1s"
     return [*own, *(w for pair in extra.items() if pair[0] not in own for w in pair), *job]
 
 
@@ -62,23 +70,31 @@ def named_files(tmp_path_factory):
     return folder
 
 
+def gpus_named(page):
+    """Each GPU that is set costs a guard process, so a page gets no more than it needs."""
+    highest = re.findall(r"--gpus \d[-,](\d)", "\n".join(shell_lines(page)))
+    return max(map(int, highest), default=0) + 1
+
+
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if own_commands(page)])
-def test_the_commands_of(name, named_files, tmp_path, monkeypatch):
-    folder = shutil.copytree(named_files, tmp_path / "user")
-    gpus = StandIn(tmp_path / "nvml", gpus=8)
+def test_the_commands_of(name, named_files, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(shutil.copytree(named_files, tmp_path / "user"))
+    gpus = StandIn(tmp_path / "nvml", gpus_named(PAGES[name]))
     found = gpus.state(0)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     programs = tmp_path / "bin"
     programs.mkdir()
-    tunes = any(words[0] == "tune" for words in own_commands(PAGES[name]))
-    job = gpus.job(work=0.05, steps=150, report="step") if tunes else gpus.job(work=0.05)
+    job = shlex.join(gpus.job(work=0.05, report="step"))
     for program in ("python", "torchrun"):
-        (programs / program).write_text(f"#!/bin/sh\nexec {shlex.join(job)}\n")
+        (programs / program).write_text(f"#!/bin/sh\nexec {job} --steps $JOB_STEPS\n")
         (programs / program).chmod(0o755)
     monkeypatch.setenv("PATH", str(programs), prepend=":")
-    for words in own_commands(PAGES[name]):
-        # Without root and CUDA, doctor has problems to report.
-        expect = None if words[0] == "doctor" else 0
-        done = run_cli(*without_a_gpu(words), env=gpus.env, cwd=folder, expect=expect)
-        assert done.stdout or done.stderr, words
+    with gpus.activate():
+        for words in own_commands(PAGES[name]):
+            # A search ends the job once it has its answer.
+            monkeypatch.setenv("JOB_STEPS", "1000" if words[0] in ("tune", "resume") else "5")
+            code = build_command()(without_a_gpu(words), standalone_mode=False)
+            printed = "".join(capfd.readouterr())
+            # Without root and CUDA, doctor has problems to report.
+            assert not code or words[0] == "doctor", f"{words}\n{printed}"
+            assert printed, words
     assert gpus.state(0) == found
