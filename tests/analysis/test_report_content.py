@@ -1,11 +1,13 @@
 """What a report says, before it is drawn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from tests.support.measured import measured
-from tests.support.report_runs import valley
+from tests.support.report_runs import served, valley
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import recommend
 from wattsweep_analysis.report import Subject, build_content, content, render_page, traces
@@ -45,6 +47,26 @@ def test_the_plotted_saving_counts_the_host_as_the_answer_does():
     (workload,) = content_of(valley(), Goal(host_watts=200)).workloads
     plotted = workload.frame.columns["saving"].values[workload.frame.best]
     assert workload.headline.tiles[0].value == f"{plotted:.1f}%" == "5.4%"
+
+
+def test_a_servers_answer_between_two_tried_clocks_is_drawn():
+    points = served()
+    result = recommend(points, Goal())
+    between = replace(
+        result.recommendations[0],
+        core_mhz=1050,
+        energy_j=29.0,
+        power_w=290.0,
+        latencies_s={"ttft_p99_s": 0.7, "itl_mean_s": 0.025},
+        slowdown=None,
+        fitted=True,
+    )
+    result = replace(result, recommendations=(between,))
+    report = build_content(Subject(name="run", points=points, result=result))
+    frame = report.workloads[0].frame
+    shown = [frame.columns[key].values[frame.best] for key in ("core_mhz", "power", "ttft_p99_s")]
+    assert shown == pytest.approx([1050, 290, 700])
+    assert "live traffic" in report.method["Order"]
 
 
 def test_the_method_names_the_hardware_driver_seed_order_and_sensor():

@@ -11,7 +11,7 @@ from wattsweep_analysis.recommendation.emit import nvidia_smi_script
 from wattsweep_analysis.report import overview
 from wattsweep_analysis.report.chart import Chart, Floats, Frame, Listing
 from wattsweep_analysis.report.curve_charts import curve_charts
-from wattsweep_analysis.report.curve_frame import curve_frame, explanation_of
+from wattsweep_analysis.report.curve_frame import curve_frame, explanation_of, with_forecast_answer
 from wattsweep_analysis.report.headline import (
     Headline,
     overall_headline,
@@ -127,6 +127,7 @@ def _workload(
     readings: Mapping[Key, Floats],
 ) -> WorkloadSection:
     (answer,), (curve,), goal = alone.recommendations, alone.curves, alone.goal
+    curve = with_forecast_answer(curve, answer)
     frame = curve_frame(curve, answer, trials, goal) if curve.points else None
     return WorkloadSection(
         name=answer.workload,

@@ -171,8 +171,8 @@ def _heat_maps(blank: Chart, settings: Sequence[Setting], knobs: Sequence[Knob])
     """With three knobs, the slice through the recommended setting."""
     frame, across, rest = blank.frame, knobs[:2], knobs[2:]
     placed = [row for row, s in enumerate(settings) if all(s.get(knob) for knob in across)]
-    if not placed:
-        return
+    if any(len({settings[row].get(knob) for row in placed}) < 2 for knob in across):
+        return  # one row of cells says no more than the lines
     through = settings[frame.best if frame.best in placed else placed[-1]]
     rows = [row for row in placed if all(settings[row].get(k) == through.get(k) for k in rest)]
     where = f" at {_part(through, rest)}" if rest else ""

@@ -1,8 +1,10 @@
 """The figures of one workload's settings, which its plots and its table share."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from wattsweep_analysis.curves import Curve, Estimate, Trial, work_of
+from wattsweep_analysis.curves import Curve, Estimate, Trial, trials_of, work_of
 from wattsweep_analysis.curves.points import CurvePoint
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.recommendation import Recommendation, Verdict
@@ -13,6 +15,35 @@ from wattsweep_analysis.report.chart import (
     Frame,
 )
 from wattsweep_core.quantities import fitting_unit
+
+
+def with_forecast_answer(curve: Curve, answer: Recommendation) -> Curve:
+    """A server's answer may lie between the settings that were tried."""
+    default, tried = curve.default, {point.setting for point in curve.points}
+    if answer.verdict is not Verdict.CHANGE or answer.setting in tried or default is None:
+        return curve
+    if not (answer.energy_j and answer.default_energy_j and answer.power_w and default.repeats):
+        return curve
+    savings = answer.energy_saving, answer.energy_saving_high, answer.energy_saving_low
+    margin = Estimate.between(*(1 - (saving or 0.0) for saving in savings)).margin
+    time_ratio = 1 + (answer.slowdown or 0.0)
+    row = replace(default.repeats[0].rows[0], latencies_s=answer.latencies_s)
+    forecast = replace(
+        default,
+        setting=answer.setting,
+        is_default=False,
+        time_ratio=Estimate(time_ratio),
+        energy_ratio=Estimate(answer.energy_j / answer.default_energy_j, margin),
+        time_s=default.time_s * time_ratio,
+        energy_j=answer.energy_j,
+        power_w=answer.power_w,
+        achieved_core_mhz=None,
+        flags=(),
+        trials=0,
+        repeats=tuple(trials_of([row])),
+    )
+    points = sorted([*curve.points, forecast], key=lambda point: point.setting.height)
+    return replace(curve, points=tuple(points))
 
 
 def curve_frame(
@@ -26,7 +57,7 @@ def curve_frame(
     per = f" per {curve.per}" if curve.per else ""
     times = [point.time_ratio for point in points]
     energies = [point.energy_ratio for point in points]
-    powers = [energy and energy.over(time) for energy, time in zip(energies, times, strict=True)]
+    powers = [e and _power(e, t, curve) for e, t in zip(energies, times, strict=True)]
     with_host = {o.point.setting: o.energy_ratio for o in ranked_options(curve, goal)}
     saved = "Energy saved with the host" if goal.counts_host else "Energy saved"
     columns = {
@@ -65,6 +96,15 @@ def curve_frame(
     )
 
 
+def _power(energy: Estimate, time: Estimate, curve: Curve) -> Estimate:
+    """A fit's energy is made of its time and power, so the time's doubt comes out again."""
+    if not (curve.noise and energy.margin and time.margin):
+        return energy.over(time)
+    least = time.margin * curve.noise.power / curve.noise.time
+    margin = math.sqrt(max(energy.margin**2 - time.margin**2, min(least, energy.margin) ** 2))
+    return Estimate(energy.value / time.value, margin)
+
+
 def _as_measured(points: Sequence[CurvePoint], fitted_default: CurvePoint) -> dict[str, Column]:
     """The rows that a curve was fitted through, in the units of its own columns."""
     columns = {}
@@ -88,6 +128,11 @@ def _latencies(points: Sequence[CurvePoint], latencies: Sequence[Latency]) -> di
     return columns
 
 
+def is_forecast(answer: Recommendation) -> bool:
+    """A tuned server's figures come from a model of its traffic."""
+    return answer.fitted and answer.requests_per_s is not None
+
+
 def explanation_of(curve: Curve, answer: Recommendation, frame: Frame | None) -> str:
     """What the plots' values rest on."""
     if frame is None:
@@ -106,10 +151,10 @@ def explanation_of(curve: Curve, answer: Recommendation, frame: Frame | None) ->
         )
     if answer.phases:
         text += " Figures are for a step with its share of the pauses; traces show only steps."
-    if answer.slowdown is None and answer.verdict is Verdict.CHANGE:
+    if is_forecast(answer):
         text += (
-            " Each setting is shown under the requests that it met, while the answer compares "
-            "them at like load, so the two may differ."
+            " A setting that is inside the targets may be passed over, since the answer leaves "
+            "room for the forecast's error and for more load."
         )
     return text
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from wattsweep_analysis.recommendation import Recommendations
+from wattsweep_analysis.report.curve_frame import is_forecast
 from wattsweep_analysis.report.issues import energy_source
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
@@ -28,6 +29,10 @@ _FIT = (
     "Smoothing splines of log time and log power, with knees, steps and odd rows where the data "
     "shows them, averaged by their marginal likelihood. The intervals come from the rows' scatter."
 )
+_OF_A_SERVER = {
+    "Intervals": "95%, of the power that a model of the server forecasts for all the traffic.",
+    "Order": "The settings and the default took turns under live traffic.",
+}
 _MOST_NOTES = 20
 
 
@@ -61,6 +66,8 @@ def method_of(
             "Software": ", ".join(f"{name} {v}" for name, v in manifest.versions.items()),
             "Notes": "\n".join(notes),
         }
+    if any(map(is_forecast, result.recommendations)):
+        method |= _OF_A_SERVER
     return {term: text for term, text in method.items() if text}
 
 

@@ -38,7 +38,7 @@ class Plot {
     const { chart, xColumn, yColumn } = this;
     const { width, height } = this.picture.getBoundingClientRect();
     const top = 8 + 13 * originsOf(chart).length;
-    const box = (this.box = { left: 60, right: width - 8, top, bottom: height - 44 });
+    const box = (this.box = { left: 60, right: width - 16, top, bottom: height - 44 });
     const rows = (this.rows = chart.series.flatMap((series) => this.rowsOf(series)));
     const [across, up] = [[box.left, box.right], [box.bottom, box.top]];
     const of = (values) => rows.map((row) => values[row]);
