@@ -24,6 +24,7 @@ from wattsweep_agents.tenants import UTILIZATION_LAG_S, gpu_in_use
 from wattsweep_core.clock import RealClock
 from wattsweep_core.errors import WattsweepError, WorkloadFailedError
 from wattsweep_core.flags import Flag
+from wattsweep_core.phases import lowest_of
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.quantities import rough_duration
 from wattsweep_core.setting import DEFAULT, Setting
@@ -80,7 +81,7 @@ class TrialMonitor:
         The lowest of the trial's own settings stands for all of them, each on its GPU.
         """
         self._has_switched, own = True, self._trial.settings
-        is_own = setting == min(own.values(), key=lambda one: one.height)
+        is_own = setting == lowest_of(own.values())
         for gpu in self._gpus:
             gpu.wanted = own[gpu.info.uuid] if is_own else setting
         self._for_each(lambda gpu: gpu.setting.switch(self._setting_of(gpu)))

@@ -1,6 +1,6 @@
 """How a job that reports its steps is held and watched, as plain data for its agent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from wattsweep_core.setting import DEFAULT, Setting
@@ -11,6 +11,11 @@ BUSY_PAUSE, IDLE_PAUSE = "pause", "idle"
 SWITCHED = "switched"
 # After this many pauses no more are stored, which keeps the folder of a long job small.
 MOST_PAUSES = 300
+
+
+def lowest_of(settings: Iterable[Setting]) -> Setting:
+    """Where a job's GPUs differ, this one stands in PhaseSettings for each GPU's own."""
+    return min(settings, key=lambda setting: setting.height)
 
 
 @dataclass(frozen=True)

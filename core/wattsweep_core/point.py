@@ -22,7 +22,12 @@ class Phase(StrEnum):
     GRID = "grid"
     SEARCH = "search"
     CONFIRM = "confirm"  # the winner and the default, measured again in turns
+    BALANCE = "balance"  # after the search, the job's GPUs are tried at settings of their own
     HOLD = "hold"  # the answer is in force, and the job or server is only watched
+
+
+# Their rows are no points of a curve, and take no part in choosing the common setting.
+OUTSIDE_SEARCH = frozenset({Phase.BALANCE, Phase.HOLD})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -15,6 +15,7 @@ import numpy as np
 from wattsweep_analysis.curves.estimate import Estimate, scatter_margin
 from wattsweep_analysis.curves.trials import mean_of, trials_of
 from wattsweep_analysis.goal import Goal
+from wattsweep_analysis.recommendation.certainty import SLOWDOWN_TOLERANCE
 from wattsweep_core.flags import Flag
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import percent
@@ -42,6 +43,7 @@ class Balance:
     slowdown: float | None = None
     slowdown_low: float | None = None
     slowdown_high: float | None = None
+    common: Setting | None = None  # what the GPUs were lowered from, if it is kept
 
 
 class _Result(NamedTuple):
@@ -60,7 +62,8 @@ _Trials = Generator[Settings, Sequence[Point], _Result]
 class Balancing:
     """Ask for a trial and tell its rows, until there is a `result`.
 
-    `points` are those of the search, and `slowdown` is that of its answer, the `common` setting.
+    `points` are those of the search. `slowdown` is that of its answer, the `common` setting, and
+    `slowdown_high` its upper bound.
     """
 
     def __init__(
@@ -70,9 +73,11 @@ class Balancing:
         candidates: Sequence[Setting],
         points: Sequence[Point],
         goal: Goal,
+        slowdown_high: float | None = None,
     ) -> None:
         self.result: Balance | None = None
         self._common, self._slowdown, self._goal = common, slowdown, goal
+        self._slowdown_margin = max((slowdown_high or slowdown) - slowdown, 0.0)
         self._knob = Knob.CORE if any(own.core_mhz for own in candidates) else Knob.POWER
         self._searched = [trial for trial in trials_of(points) if trial.usable]
         self._uuids = list(dict.fromkeys(row.gpu_uuid or "" for row in points))
@@ -146,19 +151,23 @@ class Balancing:
         saving, most, least = (-change for change in _changes(_mean(energies)))
         slowdown, slowdown_low, slowdown_high = _changes(_mean(times))
         figures = (saving, least, most, slowdown, slowdown_low, slowdown_high)
-        if not (self._allows(slowdown) and self._allows(slowdown_high - 2 * _UNNOTICED)):
+        # The limit is on the whole slowdown, so the common setting's doubt counts too.
+        margin = math.hypot(slowdown_high - slowdown, self._slowdown_margin)
+        if not self._allows(slowdown + max(margin - SLOWDOWN_TOLERANCE, 0.0)):
             further = percent(slowdown, slowdown_low, slowdown_high, signed=True)
             reason = f"balancing changed the time by {further}, which may break --max-slowdown."
             return _not_kept(reason, figures)
         if _changes(_mean(costs))[2] >= 0:
             return _not_kept(f"its saving of {percent(saving)} was not confirmed.", figures)
         lowered = sum(own != self._common for own in settings)
+        whose = "a step's" if results[settings].rows[0].per == "step" else "the"
         reason = (
             f"Balancing lowers {lowered} of the {len(settings)} GPUs. Against the common setting, "
-            f"that saves a further {percent(saving, least, most)} of the energy, and changes the "
-            f"time by {percent(slowdown, slowdown_low, slowdown_high, signed=True)}."
+            f"that saves a further {percent(saving, least, most)} of {whose} energy, and changes "
+            f"the time by {percent(slowdown, slowdown_low, slowdown_high, signed=True)}."
         )
-        return Balance(True, reason, dict(zip(self._uuids, settings, strict=True)), *figures)
+        by_uuid = dict(zip(self._uuids, settings, strict=True))
+        return Balance(True, reason, by_uuid, *figures, common=self._common)
 
     def _measure(self, settings: Settings) -> _Trials:
         for _ in range(2):

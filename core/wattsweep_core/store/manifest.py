@@ -38,6 +38,7 @@ class Manifest:
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     format_version: int = FORMAT_VERSION
     exit_code: int | None = None  # of a job that was run to its end; left out where there is none
+    balance: dict[str, Any] | None = None  # what `tune --balance` found; left out likewise
 
     @property
     def is_complete(self) -> bool:
@@ -50,8 +51,9 @@ class Manifest:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     plain = to_plain(replace(manifest, gpus=()))
-    if manifest.exit_code is None:
-        del plain["exit_code"]
+    for key in ("exit_code", "balance"):
+        if plain[key] is None:
+            del plain[key]
     # A fleet's clock tables hold a million numbers, which are plain as they are.
     plain["gpus"] = [
         to_plain(replace(gpu, core_mhz_by_mem={})) | {"core_mhz_by_mem": dict(gpu.core_mhz_by_mem)}
@@ -92,6 +94,7 @@ def read_manifest(folder: Path) -> tuple[Manifest, tuple[str, ...]]:
             created_at=datetime.fromisoformat(stored["created_at"]),
             format_version=stored["format_version"],
             exit_code=stored.get("exit_code"),
+            balance=stored.get("balance"),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from wattsweep.api.recommended import check_origin, with_recommended_setting
+from wattsweep.api.recommended import balanced_settings, check_origin, with_recommended_setting
 from wattsweep.coordination.execute import coordinating
 from wattsweep.coordination.grid_schedule import GridSchedule
 from wattsweep.coordination.recorder import Recorder, open_recorder
@@ -18,8 +18,9 @@ from wattsweep.plans.resolve import ResolvedPlan, resolve_plan
 from wattsweep.plans.workloads import planned_workloads
 from wattsweep.updates import OnUpdate
 from wattsweep_core.errors import InputError
-from wattsweep_core.phases import Watch
+from wattsweep_core.phases import PhaseSettings, Watch, lowest_of
 from wattsweep_core.point import Point
+from wattsweep_core.setting import Setting
 from wattsweep_core.specs import CommandSpec, Output
 from wattsweep_core.store.reader import Run, open_run
 
@@ -109,8 +110,6 @@ def run(
         plan, answer, phases = with_recommended_setting(
             plan, plan.from_run, job.name, recorder.note
         )
-    if phases is not None:
-        job = replace(job, counts_steps=True, step_pattern=plan.step_pattern)
     with cluster_of_job(plan, recorder) as (plan, cluster):
         resolved = resolve_plan(
             plan,
@@ -125,17 +124,31 @@ def run(
         if answer is not None and not plan.force:
             for gpu_spec in resolved.gpu_specs:
                 check_origin(answer, gpu_spec.info.model)
+        uuids = resolved.groups[0].uuids
+        own = balanced_settings(plan, answer, uuids, recorder.note) if answer else ()
+        if answer and own:
+            pool = replace(
+                resolved.pools[0], grids={job.name: replace(grid, settings=(lowest_of(own),))}
+            )
+            resolved = replace(resolved, pools=[pool])
+            if answer.per == "step":  # only those were balanced
+                phases = PhaseSettings(lowest_of(own), phases.marked if phases else {})
+        if phases is not None:
+            job = replace(job, counts_steps=True, step_pattern=plan.step_pattern)
+            resolved = replace(resolved, workloads=[job])
         schedule = _JobSchedule(resolved, with_default=False)
+        schedule.gpu_settings = own
         schedule.watch = Watch(math.inf, phases=phases) if phases else None
         return _run_once(resolved, schedule, recorder, cluster)
 
 
 class _JobSchedule(GridSchedule):
     watch: Watch | None = None
+    gpu_settings: tuple[Setting, ...] = ()
 
     def ask(self, group: GpuGroup) -> TrialRequest | None:
         request = super().ask(group)
-        return request and request._replace(watch=self.watch)
+        return request and request._replace(watch=self.watch, gpu_settings=self.gpu_settings)
 
 
 def as_real_work(spec: CommandSpec, output: Output | str = Output.CAPTURE) -> CommandSpec:

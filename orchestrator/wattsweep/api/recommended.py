@@ -1,6 +1,6 @@
 """The setting that a run recommends, for `run --from` and `apply --from`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from wattsweep_core.errors import InputError
 from wattsweep_core.gpu import Source
 from wattsweep_core.gpu_models import may_be_same_gpu
 from wattsweep_core.phases import PhaseSettings
-from wattsweep_core.setting import Knob
+from wattsweep_core.plain import to_plain
+from wattsweep_core.setting import Knob, Setting
+from wattsweep_core.store.manifest import read_manifest
 from wattsweep_core.store.reader import open_run
 from wattsweep_core.suggestions import suggest
 
@@ -40,8 +42,8 @@ def with_recommended_setting(
     setting = curve.to_apply(answer.setting)
     if curve.cycle is not None and answer.verdict is Verdict.CHANGE:
         phases = phase_settings(answer, curve.cycle)
-        if Path(source).is_dir():
-            plan = replace(plan, step_pattern=open_run(source).manifest.plan.get("step_pattern"))
+    if curve.cycle is not None and Path(source).is_dir():
+        plan = replace(plan, step_pattern=open_run(source).manifest.plan.get("step_pattern"))
     for text in loaded.notes:
         note(f"{source}: {text}")
     origin = "" if answer.source.is_measured else f" The data is {PROVENANCE[answer.source]}."
@@ -56,6 +58,35 @@ def with_recommended_setting(
     core, mem, power = (None if (v := setting.get(knob)) is None else str(v) for knob in Knob)
     goal = {key: getattr(result.goal, name) for key, name in GOAL_FIELDS.items()}
     return replace(plan, **goal, core=core, mem=mem, power=power), answer, phases
+
+
+def balanced_settings(
+    plan: Plan, answer: Recommendation, gpu_uuids: Sequence[str], note: Callable[[str], None]
+) -> tuple[Setting, ...]:
+    """One for each GPU, if `tune --balance` has confirmed them for this answer on these GPUs."""
+    folder = Path(plan.from_run or "")
+    if not folder.is_dir():
+        return ()
+    manifest = read_manifest(folder)[0]
+    if not (balance := manifest.balance) or answer.verdict is Verdict.INCONCLUSIVE:
+        return ()
+    try:
+        settings = {uuid: Setting(**own) for uuid, own in balance["settings"].items()}
+        common = Setting(**balance["common"]) if settings else None
+    except (KeyError, TypeError, AttributeError):
+        note("The run's balanced settings cannot be read, so all GPUs get the same one.")
+        return ()
+    if not settings:
+        return ()
+    if common != answer.setting or to_plain(plan.goal) != manifest.plan.get("goal"):
+        note("The run's balanced settings are not used: they were confirmed for another goal.")
+    elif list(settings) != list(gpu_uuids):
+        note("The run's balanced settings are not used: they were confirmed on other GPUs.")
+    else:
+        lowered = sum(own != common for own in settings.values())
+        note(f"{lowered} of the {len(settings)} GPUs are lowered further, as they were balanced.")
+        return tuple(settings.values())
+    return ()
 
 
 def check_origin(answer: Recommendation, model: str) -> None:

@@ -137,6 +137,7 @@ def _tune(
         coordinator = _start_tuning(
             plan, job, cluster, recorder, lambda one: stack.enter_context(coordinate(one))
         )
+        stack.callback(lambda: recorder.keep_balance(schedules[-1].balance))
         if isinstance(job, ServerSpec):
             recorder.note(_SERVER_NOTE)
         elif job and not (keep_running or plan.step_pattern):

@@ -9,7 +9,7 @@ from wattsweep_analysis.recommendation import Recommendations, Verdict, recommen
 from wattsweep_analysis.recommendation.certainty import SLOWDOWN_TOLERANCE
 from wattsweep_analysis.recommendation.phases import phase_settings
 from wattsweep_analysis.search.balance import Balance
-from wattsweep_core.phases import MOST_PAUSES, PhaseSettings, Watch
+from wattsweep_core.phases import MOST_PAUSES, PhaseSettings, Watch, lowest_of
 from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import DEFAULT, Setting
 
@@ -40,6 +40,7 @@ def _margin(point: Point, name: str) -> float:
 class Hold:
     def __init__(self, points: Sequence[Point], goal: Goal, balance: Balance | None = None) -> None:
         """`points` are those of the search that has just ended."""
+        self._balance = balance
         self.gpu_settings = tuple(balance.settings.values()) if balance else ()
         self._phases = PhaseSettings(DEFAULT)
         self._points = points
@@ -48,7 +49,7 @@ class Hold:
         self._has_departed = False
         self._first: Point | None = None
         self._last: Point | None = None
-        self._makes_checks = goal.max_slowdown is not None and not self.gpu_settings
+        self._makes_checks = goal.max_slowdown is not None
         self._checked: Point | None = None  # the last trial that the default was compared with
         self._trials_unchecked = 0
         self.follow(recommend(points, goal))
@@ -67,10 +68,12 @@ class Hold:
         for answer, curve in zip(result.recommendations, result.curves, strict=True):
             if answer.verdict is Verdict.CHANGE and curve.cycle:
                 self._phases = phase_settings(answer, curve.cycle)
+        common = self._balance.common if self._balance else None
+        if common is not None and self.setting.height > common.height:
+            self._balance, self.gpu_settings = None, ()  # what it was confirmed against is too low
         if self.gpu_settings:
-            # Only steps were balanced. In a watch, the lowest setting stands for each GPU's own.
-            lowest = min(self.gpu_settings, key=lambda setting: setting.height)
-            self._phases = PhaseSettings(lowest, self._phases.marked)
+            # Only steps were balanced.
+            self._phases = PhaseSettings(lowest_of(self.gpu_settings), self._phases.marked)
         elif self._first is None or before.steps != self.setting:
             alike = (p for p in reversed(self._points) if p.setting == self.setting and p.usable)
             # The last trial's first row, which is that of the same GPU as a hold's first.
@@ -78,13 +81,14 @@ class Hold:
             own = [point for point in rows if point.trial_id == rows[0].trial_id]
             self._first = self._last = self._checked = own[-1] if own else None
 
-    def next_trial(self) -> tuple[Setting, Watch]:
+    def next_trial(self) -> tuple[tuple[Setting, ...], Watch]:
+        """With a setting for each GPU, or one for all."""
         if self._check_is_due:
-            return DEFAULT, Watch(
+            return (DEFAULT,), Watch(
                 0.0, phases=PhaseSettings(DEFAULT), reports_pauses=self._pauses < MOST_PAUSES
             )
         expected_s = self._last.time_s if self._last and not self._has_departed else None
-        return self.setting, Watch(
+        return self.gpu_settings or (self.setting,), Watch(
             _SECOND_LOOK_S if self._has_departed else self._duration_s,
             expected_step_s=expected_s,
             tolerance=_CHANGE,
@@ -105,7 +109,7 @@ class Hold:
         had_departed = self._has_departed
         self._has_departed = departs(point, last, _CHANGE) or departs(point, first, _DRIFT)
         if not self._has_departed:
-            self._first, self._last = first, point
+            self._first, self._last, self._checked = first, point, self._checked or first
             self._duration_s = min(2 * self._duration_s, _LONGEST_S)
         return had_departed and self._has_departed
 
@@ -127,13 +131,17 @@ class Hold:
         """Whether the setting slows the steps by more than it did when it was confirmed."""
         rows = [p for p in self._points if p.per == "step" and p.usable]
         rows = [p for p in rows if p.phase is Phase.CONFIRM] or rows
+        confirmed, further = self.setting, 0.0
+        if (balance := self._balance) and balance.common is not None:
+            confirmed, further = balance.common, balance.slowdown or 0.0
         own_s, default_s = (
             [p.time_s for p in rows if p.time_s and p.setting == setting]
-            for setting in (self.setting, DEFAULT)
+            for setting in (confirmed, DEFAULT)
         )
         last = self._last
         if not (own_s and default_s and last and last.time_s and default.time_s):
             return False
-        growth = last.time_s / default.time_s / (fmean(own_s) / fmean(default_s)) - 1
+        confirmed_ratio = fmean(own_s) / fmean(default_s) * (1 + further)
+        growth = last.time_s / default.time_s / confirmed_ratio - 1
         margin = math.hypot(_margin(last, "time_s"), _margin(default, "time_s"))
         return growth > SLOWDOWN_TOLERANCE + margin

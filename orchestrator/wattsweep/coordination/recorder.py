@@ -11,6 +11,7 @@ from datetime import datetime
 from importlib import metadata
 from itertools import count, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -29,6 +30,7 @@ from wattsweep.updates import (
 from wattsweep_agents.messages import Samples
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
+from wattsweep_core.plain import to_plain
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.schema import (
     POINT_SCHEMA,
@@ -41,6 +43,9 @@ from wattsweep_core.store.manifest import Manifest, RunState
 from wattsweep_core.store.reader import Run
 from wattsweep_core.store.writer import RunWriter, check_new_run_folder
 from wattsweep_core.version import VERSION
+
+if TYPE_CHECKING:  # a sweep imports no search
+    from wattsweep_analysis.search.balance import Balance
 
 _LIBRARIES = ("nvidia-ml-py", "cupy-cuda12x", "cupy-cuda13x", "ray", "pyarrow", "numpy")
 _MOST_NOTES = 1000  # a fault may recur for weeks
@@ -103,6 +108,10 @@ class Recorder:
 
     def note(self, text: str) -> None:
         self(Note(text))
+
+    def keep_balance(self, balance: "Balance | None") -> None:
+        if writer := self._writer:
+            writer.manifest = replace(writer.manifest, balance=to_plain(balance))
 
     def begin(self, resolved: ResolvedPlan) -> None:
         if self.folder is None:

@@ -12,7 +12,7 @@ from wattsweep_analysis.recommendation import recommend
 from wattsweep_analysis.recommendation.certainty import USUAL_TRIALS
 from wattsweep_analysis.search import Request, SearchEnd, Tuning
 from wattsweep_analysis.search.balance import Balance, Balancing
-from wattsweep_core.phases import PhaseSettings, Watch
+from wattsweep_core.phases import PhaseSettings, Watch, lowest_of
 from wattsweep_core.point import Phase, Point, Status
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import WorkloadSpec
@@ -78,13 +78,12 @@ class WorkloadSearch:
                     search_round=self._round,
                 )
             if settings := self._ask_balancing():
-                return self._in_hold(settings[0], settings, None)
+                return self._after_search(Phase.HOLD, settings, self._watch_in_balancing(settings))
             if not (self._holds and any(point.per == "step" for point in self._points)):
                 return None
             self._hold, self._restarts = Hold(self._points, self._goal, self.balance), 0
             self._tell(Note(self._hold.in_words))
-        setting, watch = self._hold.next_trial()
-        return self._in_hold(setting, self._hold.gpu_settings, watch)
+        return self._after_search(Phase.HOLD, *self._hold.next_trial())
 
     def tell(self, points: Sequence[Point]) -> None:
         if self._hold is not None:
@@ -140,23 +139,36 @@ class WorkloadSearch:
             return None
         return Watch(duration_s, phases=phases if self._holds else None)
 
-    def _in_hold(
-        self, setting: Setting, gpu_settings: tuple[Setting, ...], watch: Watch | None
+    def _watch_in_balancing(self, settings: Sequence[Setting]) -> Watch | None:
+        """As in the search, a long phase of the user's real work does not stay at a probe."""
+        phases = PhaseSettings(lowest_of(settings), patience_s=_PAUSE_ON_TRIAL_S)
+        return Watch(0.0, phases=phases) if self._holds else None
+
+    def _after_search(
+        self, phase: Phase, settings: tuple[Setting, ...], watch: Watch | None
     ) -> TrialRequest:
-        return TrialRequest(
-            self.workload, setting, False, Phase.HOLD, gpu_settings, watch, self._round
-        )
+        """`settings` has one for each GPU, or one for all."""
+        own = settings if len(settings) > 1 else ()
+        return TrialRequest(self.workload, settings[0], False, phase, own, watch, self._round)
 
     def _ask_balancing(self) -> tuple[Setting, ...] | None:
         if self._balancing is None and self._balance_among is not None:
             answers = recommend(self._points, self._goal).recommendations if self._points else ()
             if answers and answers[0].energy_saving is not None:
-                common, slowdown = answers[0].setting, answers[0].slowdown or 0.0
+                answer = answers[0]
+                common, slowdown = answer.setting, answer.slowdown or 0.0
                 self._tell(Note(f"GPUs that wait for others are now lowered from: {common}."))
                 self._balancing = Balancing(
-                    common, slowdown, self._balance_among, self._points, self._goal
+                    common,
+                    slowdown,
+                    self._balance_among,
+                    self._points,
+                    self._goal,
+                    answer.slowdown_high,
                 )
                 self._tell_balance()
+            else:
+                self._tell(Note("The GPUs are not balanced, since the search gave no answer."))
         if self._balancing is None or self._balancing.result:
             return None
         if self.budget.left_s <= 0:

@@ -48,9 +48,10 @@ class Job:
             for gpu, (setting, energy_j) in enumerate(zip(settings, energies_j, strict=True))
         ]
 
-    def balanced(self, rows=None):
+    def balanced(self, rows=None, common_high=None):
         points = self.rows([COMMON] * len(self._works))
-        balancing = Balancing(COMMON, 0.04, CANDIDATES, points, Goal(max_slowdown=0.05))
+        goal = Goal(max_slowdown=0.05)
+        balancing = Balancing(COMMON, 0.04, CANDIDATES, points, goal, common_high)
         self.trials = 0
         while settings := balancing.ask():
             self.trials += 1
@@ -96,3 +97,8 @@ def test_trials_that_fail_end_it():
         ]
     )
     assert (balance.is_kept, job.trials) == (False, 2)
+
+
+@pytest.mark.parametrize(("common_high", "is_kept"), [(0.045, True), (0.08, False)])
+def test_the_doubt_about_the_common_settings_slowdown_counts(common_high, is_kept):
+    assert Job([1.0, 0.7]).balanced(common_high=common_high).is_kept == is_kept

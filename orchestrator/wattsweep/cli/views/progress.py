@@ -27,7 +27,7 @@ from wattsweep.updates import (
     Update,
 )
 from wattsweep_core.gpu import GpuInfo
-from wattsweep_core.point import Phase, Point, Status
+from wattsweep_core.point import OUTSIDE_SEARCH, Point, Status
 from wattsweep_core.quantities import quantity, rough_duration
 from wattsweep_core.text import short_uuid
 
@@ -106,7 +106,7 @@ class _Lines:
         elif isinstance(update, JobEnded):
             self._job_prints_unseen = False
         elif isinstance(update, TrialFinished) and not self._notes_only:
-            self._unreported += [point for point in update.points if point.phase is not Phase.HOLD]
+            self._unreported += [p for p in update.points if p.phase not in OUTSIDE_SEARCH]
         elif isinstance(update, Progress):
             left = f", {rough_duration(update.time_left_s)} left" if update.time_left_s else ""
             count = f"[{update.done}/{update.total}{left}]"
