@@ -1,6 +1,7 @@
 """A cluster for the length of one command, on the nodes of the Slurm allocation that it runs in."""
 
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -12,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from wattsweep_agents.guard.state_dir import goes_through_daemon
+from wattsweep_agents.guard.state_dir import daemon_socket
 from wattsweep_core.account import invoking_account, job_environment
 from wattsweep_core.address import Address
 from wattsweep_core.errors import InputError, WattsweepError
@@ -20,6 +21,7 @@ from wattsweep_core.errors import InputError, WattsweepError
 _ASK_TIMEOUT_S = 60.0
 _END_TIMEOUT_S = 10.0
 _LINES_SHOWN = 4
+_FIRST_TO_SHARE_GPUS = (22, 5)  # before it, --overlap shares only CPUs
 _ENDED = "wattsweep: the agent has ended on"
 # Slurm's other variables shape the job's own tasks, and would give an agent only some of its GPUs.
 _FOR_OUR_STEP = ("SLURM_JOB_", "SLURM_JOBID", "SLURM_CONF", "SLURM_CLUSTER_NAME")
@@ -58,7 +60,16 @@ class Allocation:
                 "This is not inside a Slurm allocation, since SLURM_JOB_NODELIST is not set.",
                 "Run it from sbatch or salloc, or name a cluster's head with --address.",
             )
-        self.nodes = self._scontrol("hostnames", names).split()
+        self.nodes = self._scontrol("show", "hostnames", names).split()
+
+    def require_shared_steps(self) -> None:
+        """Or our agents' step would keep the GPUs, and the job's own would wait for ever."""
+        version = re.search(r"(\d+)\.(\d+)", self._scontrol("--version"))
+        if version and (int(version[1]), int(version[2])) < _FIRST_TO_SHARE_GPUS:
+            raise WattsweepError(
+                f"In Slurm {version[0]}, a job's steps cannot share GPUs with wattsweep's agents.",
+                "That takes 22.05. Start `wattsweep agent` on the nodes, and give --address.",
+            )
 
     def head_address(self) -> Address:
         """A free port at our address on the way to the other nodes.
@@ -67,7 +78,8 @@ class Allocation:
         """
         others = [node for node in self.nodes if node != self._env.get("SLURMD_NODENAME")]
         node = (others or self.nodes)[-1]
-        fields = dict(word.partition("=")[::2] for word in self._scontrol("node", node).split())
+        words = self._scontrol("show", "node", node).split()
+        fields = dict(word.partition("=")[::2] for word in words)
         try:
             family, *_, place = socket.getaddrinfo(fields.get("NodeAddr", node), 9)[0]
             with socket.socket(family, socket.SOCK_DGRAM) as route:
@@ -85,9 +97,15 @@ class Allocation:
         agent = [program, "agent", "--join", str(head), "--token-file", "-", "--metrics", "off"]
         agent += ["--workdir", os.getcwd()]
         uid = self._account.uid if self._account else os.geteuid()
-        if uid and changes_gpus and not goes_through_daemon():
-            agent = ["sudo", "--non-interactive", *agent, "--run-as", str(uid)]
-        script = f'{shlex.join(agent)} --name "$SLURMD_NODENAME"; echo "{_ENDED} $SLURMD_NODENAME"'
+        script = f'{shlex.join(agent)} --name "$SLURMD_NODENAME"'
+        if uid and changes_gpus:
+            by_sudo = f"sudo --non-interactive {script} --run-as {uid}"
+            # Each node looks for itself: under salloc we are on a login node, which has no daemon.
+            has_daemon = f"[ -S {shlex.quote(str(daemon_socket()))} ]"
+            either = f"if {has_daemon}; then {script}; else {by_sudo}; fi"
+            script = by_sudo if self._account else either
+        # When the task ends Slurm kills all that is left of it, so it outlasts the agent's guards.
+        script = f'trap exit TERM; {script}; echo "{_ENDED} $SLURMD_NODENAME"; cat >/dev/null'
         # The job's own steps get all of its resources, and a node's failure ends no other's agent.
         flags = ["--overlap", "--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none"]
         argv = ["srun", *_one_task_each(self.nodes), *flags, "--job-name=wattsweep"]
@@ -109,7 +127,7 @@ class Allocation:
         return options
 
     def _scontrol(self, *what: str) -> str:
-        argv = ["scontrol", "show", *what]
+        argv = ["scontrol", *what]
         try:
             done = subprocess.run(
                 argv, capture_output=True, timeout=_ASK_TIMEOUT_S, check=True, **self._as_owner

@@ -26,6 +26,8 @@ if TYPE_CHECKING:  # a run on one node imports none of this
 _SHORTEST_REPORT_PERIOD_S = 0.1
 _REPORTS_PER_S = 200  # from all nodes together
 _SHORTEST_PATIENCE_S = 8.0
+_AGENTS_WAIT_S = 600.0
+_UNASKED_WAIT_S = 120.0  # behind a firewall they never join, and the job's GPUs idle meanwhile
 
 
 class Cluster:
@@ -61,7 +63,9 @@ class Cluster:
 
 
 @contextmanager
-def joined_cluster(plan: Plan, tell: OnUpdate, *, changes_gpus: bool) -> Iterator[Cluster]:
+def joined_cluster(
+    plan: Plan, tell: OnUpdate, *, changes_gpus: bool, agents_wait_s: float = _AGENTS_WAIT_S
+) -> Iterator[Cluster]:
     from wattsweep.engines.ray.engine import RayEngine
 
     with ExitStack() as stack:
@@ -69,14 +73,15 @@ def joined_cluster(plan: Plan, tell: OnUpdate, *, changes_gpus: bool) -> Iterato
             from wattsweep.cluster.slurm import Allocation
 
             allocation, token = Allocation(), new_token()
+            if plan.launch is not None:
+                allocation.require_shared_steps()
             head = allocation.head_address()
             ray = stack.enter_context(closing(RayEngine(token)))
             tell(Note(f"Agents are started on the {len(allocation.nodes)} nodes of the Slurm job."))
             agents = allocation.start_agents(head, token, changes_gpus=changes_gpus)
             stack.callback(agents.close)
-            nodes = ray.host(
-                head, len(allocation.nodes), agents.require_running, recover=changes_gpus
-            )
+            count, check = len(allocation.nodes), agents.require_running
+            nodes = ray.host(head, count, check, agents_wait_s, recover=changes_gpus)
         else:
             head = head_address(plan.address, "--address")
             ray = stack.enter_context(closing(RayEngine(find_token(plan.token_file)[0])))
@@ -100,7 +105,8 @@ def cluster_of_job(plan: Plan, tell: OnUpdate) -> Iterator[tuple[Plan, Cluster |
         elif _is_srun_on_all_nodes(plan):
             spanning = replace(plan, slurm=True, launch="once")
             try:
-                plan, cluster = spanning, stack.enter_context(joining(spanning))
+                cluster = stack.enter_context(joining(spanning, agents_wait_s=_UNASKED_WAIT_S))
+                plan = spanning
             except WattsweepError as error:
                 tell(Note(f"{error} Only this node is used."))
         for answer in cluster.nodes if cluster and not plan.nodes else ():

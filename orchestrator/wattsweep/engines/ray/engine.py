@@ -16,6 +16,7 @@ from wattsweep_agents.backends.backend import GpuSpec
 from wattsweep_agents.messages import Acquire, Event, Finished, Inspect, Request
 from wattsweep_core.address import Address
 from wattsweep_core.errors import WattsweepError
+from wattsweep_core.schema import points_to_batch
 
 _WAIT_FOR_NODES_S = 600.0
 _CHECK_EVERY_S = 0.5
@@ -59,12 +60,12 @@ class RayEngine:
         return list(self._receive())
 
     def host(
-        self, head: Address, nodes: int, check: Callable[[], None], *, recover: bool
+        self, head: Address, nodes: int, check: Callable[[], None], wait_s: float, *, recover: bool
     ) -> list[NodeReport | str]:
         """Be the head of a new cluster, and `survey` it. `check` raises if waiting is in vain."""
         self._head = head
         node = RayNodeConfig(head, head.host, is_head=True)
-        self._relay.send(("join", node, nodes, _WAIT_FOR_NODES_S, recover, False))
+        self._relay.send(("join", node, nodes, wait_s, recover, False))
         while (answers := self._receive(_CHECK_EVERY_S)) is None:
             try:
                 check()
@@ -90,6 +91,9 @@ class RayEngine:
             for spec in gpu_specs
         ]
         self._relay.send(("start", agents))
+        points_to_batch(
+            []
+        )  # Arrow's first conversion imports a lot; not while agents wait for work
         self._receive()
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
