@@ -80,8 +80,8 @@ class Node:
     def times_ready(self):
         return self.log.read_text().count("Ctrl-C ends it")
 
-    def launch(self):
-        role = "--head" if self is self._cluster.nodes[0] else "--join"
+    def launch(self, *, joins=False):
+        role = "--head" if self is self._cluster.nodes[0] and not joins else "--join"
         arguments = (role, self._cluster.address, "--name", self.name, "--metrics", "off")
         agent = cli_argv("agent", *arguments, "--ready-file", self.ready_file, *self._options)
         argv = self.argv(*self.wrapper, *agent)

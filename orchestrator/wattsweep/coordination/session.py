@@ -15,7 +15,7 @@ from wattsweep.engines.engine import Engine, open_engine
 from wattsweep.plans.resolve import Pool, ResolvedPlan
 from wattsweep.updates import Note, OnUpdate, ignore_update
 from wattsweep_agents.messages import Acquire, Finished, Inspect, Noted, Printed, Release, Request
-from wattsweep_core.errors import GpuError, RestoreError, WattsweepError
+from wattsweep_core.errors import GpuError, NoPermissionError, RestoreError, WattsweepError
 from wattsweep_core.setting import Setting
 from wattsweep_core.specs import ServerSpec
 
@@ -112,9 +112,20 @@ class Session:
             is_one_gpus = isinstance(error, GpuError) and not isinstance(error, RestoreError)
             if not (is_one_gpus and self._resolved.plan.uses_cluster):
                 raise error
-            self.left_out[uuid] = error
+            self.left_out[uuid] = self._for_a_cluster(uuid, error)
         if all(self.left_out.keys() & set(group.uuids) for group in groups):
             raise next(iter(self.left_out.values()))
+
+    def _for_a_cluster(self, uuid: str, error: WattsweepError) -> WattsweepError:
+        """Its own advice, such as sudo, would be taken for this machine."""
+        if type(error) is not NoPermissionError:
+            return error
+        node = next(s.info.node for s in self._resolved.gpu_specs if s.info.uuid == uuid)
+        fix = (
+            f"{error.fix} On a cluster it is the node that needs the privilege: run `wattsweep "
+            "agent` there as root, or `wattsweep daemon`. `sweep --observe` needs none."
+        )
+        return NoPermissionError(f"On {node}: {error.cause}", fix)
 
     def _ask(self, requests: Mapping[str, Request]) -> None:
         for uuid, request in requests.items():

@@ -5,7 +5,6 @@ in that group tells which it got. Ray removes the groups when their driver ends.
 """
 
 import os
-import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from ray.util.scheduling_strategies import (
 
 from wattsweep_core.quantities import counted
 
-_RESERVE_TIMEOUT_S = 10.0
+_RESERVE_TIMEOUT_S, _LATE_GRANT_S = 10.0, 1.0
 _ANSWER_TIMEOUT_S = 60.0
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -67,11 +66,9 @@ class SharedCluster:
 
         nodes = gpu_nodes()
         hosts = Counter(node["NodeManagerHostname"] for node in nodes)
-        asked_groups = [_ask_for_gpus(node) if reserve else [] for node in nodes]
-        deadline_s = time.monotonic() + _RESERVE_TIMEOUT_S
+        granted = _reserve_free_gpus(nodes) if reserve and nodes else [[] for _ in nodes]
         # A worker that has loaded NVML, or been given a GPU, is not kept for other work.
         task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)
-        granted = [_granted(groups, deadline_s) for groups in asked_groups]
         own_gpus = [
             [task(_own_gpu).options(num_gpus=1, **_inside(group)).remote() for group in groups]
             for groups in granted
@@ -119,14 +116,20 @@ def _ask_for_gpus(node: Mapping[str, Any]) -> list[Any]:
     return [placement_group([bundle]) for _ in range(int(node["Resources"]["GPU"]))]
 
 
-def _granted(groups: Sequence[Any], deadline_s: float) -> list[Any]:
-    granted = []
-    for group in groups:
-        if group.wait(max(round(deadline_s - time.monotonic()), 1)):
-            granted.append(group)
-        else:
-            remove_placement_group(group)
-    return granted
+def _reserve_free_gpus(nodes: Sequence[Mapping[str, Any]]) -> list[list[Any]]:
+    """Each node's placement groups. All are awaited together: a busy GPU's is never granted."""
+    free = int(ray.available_resources().get("GPU", 0))
+    asked = [_ask_for_gpus(node) for node in nodes]
+    by_readiness = {group.ready(): group for groups in asked for group in groups}
+    references = list(by_readiness)
+    # The count may be out of date, so the others get a moment too.
+    for count, wait_s in ((free, _RESERVE_TIMEOUT_S), (len(references), _LATE_GRANT_S)):
+        count = max(min(count, len(references)), 1)
+        _, waiting = ray.wait(references, num_returns=count, timeout=wait_s)
+    refused = {by_readiness[reference].id: by_readiness[reference] for reference in waiting}
+    for group in refused.values():
+        remove_placement_group(group)
+    return [[group for group in groups if group.id not in refused] for groups in asked]
 
 
 def _inside(group: Any) -> dict[str, Any]:
