@@ -1,5 +1,6 @@
 """The GPUs that a plan runs on, and the groups in which they work."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -192,6 +193,12 @@ def cluster_gpus(
     return list(gpu_specs.values())
 
 
+def _as_schedulers_list_it(report: NodeReport) -> list[str | int]:
+    """node9 before node10, so that NODE_RANK 0 is where a script's own MASTER_ADDR points."""
+    parts = re.split(r"([0-9]+)", report.site.node)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
+
+
 def _selected(reports: Sequence[NodeReport], patterns: str | None) -> list[NodeReport]:
     names = sorted(report.site.node for report in reports)
     wanted: set[str] = set()
@@ -202,7 +209,7 @@ def _selected(reports: Sequence[NodeReport], patterns: str | None) -> list[NodeR
                 f"Those that answered are: {', '.join(names) or 'none'}.",
             )
         wanted |= fitting
-    chosen = sorted((r for r in reports if r.site.node in wanted), key=lambda r: r.site.node)
+    chosen = sorted((r for r in reports if r.site.node in wanted), key=_as_schedulers_list_it)
     for report in chosen:
         if report.version != VERSION:
             raise WattsweepError(

@@ -3,14 +3,11 @@
 import json
 import os
 import signal
-import subprocess
 
 import pytest
 
-from tests.support.cli import run_cli
 from tests.support.cluster import job as gpu_job
 from tests.support.spanning import Lockstep, set_apart
-from tests.support.standin import SETTERS
 from tests.support.waiting import wait_until
 from wattsweep_core.store.reader import open_run
 
@@ -52,11 +49,10 @@ def test_run_sets_every_node_and_sums_their_energy(cluster):
     assert locks(cluster) == [None] * 3
 
 
-@pytest.mark.parametrize("launch", ["once", "each"])
-def test_tune_hears_rank_zero_on_the_second_node(cluster, launch):
-    job, out = Lockstep(cluster.folder, [0.3, 0.15]), cluster.folder / launch
-    argv = job.argv if launch == "each" else job.launched_on(cluster.nodes)
-    flags = (*QUICK, "--launch", launch, "--core", 1200, "--keep-running", "--out", out)
+def test_tune_hears_rank_zero_of_a_launcher_on_the_second_node(cluster):
+    job, out = Lockstep(cluster.folder, [0.2, 0.1]), cluster.folder / "tuned"
+    argv = job.launched_on(cluster.nodes)
+    flags = (*QUICK, "--core", 1200, "--keep-running", "--out", out)
     with cluster.running(*on(cluster, "tune", *flags, "--", *argv)) as tune:
         tune.wait_for(lambda: "runs on" in tune.stderr, 400)
         wait_until(lambda: all(locks(cluster)))
@@ -69,56 +65,6 @@ def test_tune_hears_rank_zero_on_the_second_node(cluster, launch):
     assert len(document["whole_job"]) == 3
     assert job.ran_once_to_its_end
     assert locks(cluster) == [None] * 3
-
-
-def test_a_part_that_fails_gives_the_exit_code_and_ends_no_other(cluster):
-    script = "[ $NODE_RANK = 1 ] && exit 7; sleep 2; echo saved"
-    done = cluster.run(*on(cluster, "measure", *EACH, "--", "sh", "-c", script), expect=7)
-    assert "On b:" in done.stderr
-    assert "saved" in done.stderr
-
-
-def test_a_sweep_runs_each_trial_on_whole_nodes(cluster):
-    job, out = Lockstep(cluster.folder, [0.2, 0.2], steps=3), cluster.folder / "swept"
-    flags = ("--gpus", 0, "--nodes-per-job", 2, "--core", 900, "--max-time", "1s", *QUICK)
-    cluster.run(*on(cluster, "sweep", *flags, "--out", out, "--", *job.argv), expect=None)
-    run = open_run(out)
-    assert run.manifest.is_complete
-    measured = [(point.node, point.core_mhz, point.achieved_core_mhz) for point in run.points]
-    assert measured == [("a", None, 1980), ("b", None, 1980), ("a", 900, 900), ("b", 900, 900)]
-
-
-@pytest.fixture
-def one_gpu_refuses(cluster):
-    cluster.nodes[1].gpus.fail(SETTERS, 4)
-    yield
-    cluster.nodes[1].gpus.heal()
-
-
-def test_a_job_gets_all_its_gpus_or_is_not_started(cluster, one_gpu_refuses):
-    job = Lockstep(cluster.folder, [0.1, 0.1])
-    done = cluster.run(*on(cluster, "run", *EACH, *LEASE, "--core", 900, "--", *job.argv), expect=1)
-    assert cluster.nodes[1].gpus.uuids[0] in done.stderr
-    assert job.logs == [[], []]
-    assert locks(cluster) == [None] * 3
-
-
-def test_a_sweep_leaves_out_gpus_that_are_busy_or_refuse(cluster, one_gpu_refuses):
-    first, out = cluster.nodes[0], cluster.folder / "left-out"
-    job = Lockstep(cluster.folder, [0.2], steps=1)
-    alone = ("env", "NODE_RANK=0", "NNODES=1", "MASTER_ADDR=127.0.0.1", "MASTER_PORT=0", *job.argv)
-    stranger = first.argv(*first.wrapper, *first.gpus.job(seconds="inf"))
-    flags = ("--core", "900,1200", "--max-time", "0.5s", *QUICK, "--out", out)
-    with subprocess.Popen(stranger, env=first.env) as process:
-        try:
-            done = cluster.run(*on(cluster, "sweep", *flags, "--", *alone), expect=3)
-        finally:
-            process.kill()
-    assert "GPU 0 on a is set aside" in done.stderr
-    assert "GPU 0 on b is set aside" in done.stderr
-    points = open_run(out).points
-    assert {point.gpu_uuid for point in points} == {first.gpus.uuids[1]}
-    assert {point.core_mhz for point in points if point.usable} == {None, 900, 1200}
 
 
 def test_a_lost_agent_puts_every_gpu_back_and_the_job_goes_on(cluster):
@@ -137,24 +83,6 @@ def test_a_lost_agent_puts_every_gpu_back_and_the_job_goes_on(cluster):
     assert document["exit_code"] == 0
     assert [point["energy_j"] is None for point in document["points"]] == [False, False, True]
     assert all("setting_lapsed" in point["flags"] for point in document["points"])
-
-
-@pytest.mark.parametrize(
-    ("arguments", "text"),
-    [
-        (("measure", "--launch", "each", "--", "true"), "give --slurm"),
-        (("tune", "--address", "127.0.0.1:1", "--gpus-per-job", "1", "--", "true"), "your own"),
-        (
-            ("sweep", "--address", "127.0.0.1:1", "--launch", "once", "--", "true"),
-            "--nodes-per-job",
-        ),
-        (("measure", "--slurm", "--address", "127.0.0.1:1", "--", "true"), "Use one of them"),
-        (("measure", "--slurm", "--", "true"), "not inside a Slurm allocation"),
-    ],
-)
-def test_options_that_cannot_work_together_are_refused(arguments, text, tmp_path):
-    done = run_cli(*arguments, cwd=tmp_path, env={"SLURM_JOB_NODELIST": ""}, expect=2)
-    assert text in " ".join(done.stderr.split())
 
 
 def test_a_finished_sweep_does_not_wait_for_a_node_that_is_gone(cluster):

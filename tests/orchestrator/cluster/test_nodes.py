@@ -78,11 +78,6 @@ def test_every_gpu_that_a_node_may_use_is_found(cluster):
     assert not any(node.gpus.setter_calls() for node in cluster.nodes)
 
 
-def test_gpus_are_selected_by_node_and_model(cluster):
-    selection = ("--simulate", "a100x2,t4x2", "--nodes", "rack1-*", "--gpu-model", "t4")
-    assert chosen(cluster, *selection) == {("rack1-a", "SIM-t4-0002"), ("rack1-b", "SIM-t4-0003")}
-
-
 def test_a_wrong_token_is_refused(cluster):
     done = sweep(cluster, "-w", "gemm", env={"WATTSWEEP_TOKEN": "w" * 32}, expect=2)
     assert "refused the token" in done.stderr

@@ -1,6 +1,7 @@
 """The two ways to start a job on several nodes: by a launcher here, or on each node."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -155,7 +156,10 @@ class LaunchedOnEach:
         return frozenset()
 
     def send_signal(self, number: int, *, to_group: bool) -> None:
-        for node in self._gpus:
+        """Ctrl-Z stops only us, as under srun. Calls overtake one another, and a stop that came
+        after its SIGCONT would hold the job for good.
+        """
+        for node in self._gpus if number != signal.SIGSTOP else ():
             node.tell("send_signal", number, to_group)
 
     def close(self) -> None:
