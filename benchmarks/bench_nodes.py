@@ -19,7 +19,7 @@ PARTS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--faults", type=int, default=30)
+    parser.add_argument("--faults", type=int, default=len(faults.CASES))
     options = parser.parse_args()
     if reason := obstacle():
         print(f"Not run: {reason}.")
