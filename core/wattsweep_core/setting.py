@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from math import inf
 
 
 class Knob(StrEnum):
@@ -33,7 +34,7 @@ class Setting:
     power_limit_w: float | None = None
 
     def get(self, knob: Knob) -> float | None:
-        value: float | None = getattr(self, knob.value)
+        value: float | None = getattr(self, knob)
         return value
 
     @property
@@ -44,7 +45,7 @@ class Setting:
     @property
     def height(self) -> tuple[float, ...]:
         """A sort key: higher settings come later, and a knob left as found is highest."""
-        return tuple(self.get(knob) or float("inf") for knob in Knob)
+        return self.core_mhz or inf, self.mem_mhz or inf, self.power_limit_w or inf
 
     def __str__(self) -> str:
         parts = [f"{knob.name.lower()} {self.get(knob):g} {knob.unit}" for knob in self.knobs]
