@@ -33,6 +33,9 @@ from wattsweep_workloads.commands.other_nodes import sign_of_other_nodes
         ({"SLURM_JOB_NUM_NODES": "4"}, "python train.py", None),
         ({"SLURM_JOB_NUM_NODES": "4"}, "srun --nodes=1 python train.py", None),
         ({"SLURM_JOB_NUM_NODES": "4"}, "srun -n 1 python train.py", None),
+        ({"SLURM_JOB_NUM_NODES": "4"}, "srun -l --mem 8G --gres=gpu:1 -N 1 train", None),
+        ({"SLURM_JOB_NUM_NODES": "4"}, "srun python train.py -n 1", "srun on 4 nodes"),
+        ({"SLURM_JOB_NUM_NODES": "4"}, "srun --label ./train --nodes 1", "srun on 4 nodes"),
     ],
 )
 def test_signs_of_other_nodes(env, command, sign):

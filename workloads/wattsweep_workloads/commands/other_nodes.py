@@ -18,7 +18,10 @@ _SIZES = (
 )
 _NODE_COUNTS = ("SLURM_STEP_NUM_NODES", "PET_NNODES")
 _NODES_FLAG = re.compile(r"(?<!\S)--(?:nnodes|num[-_]machines|num[-_]nodes)[= ](\d{1,9})\b")
-_SRUN = re.compile(r"(?:^|[\s/;&])srun\s(.*)", re.S)
+# With its own options, which end at the program: that may have an -n or -N of its own.
+_SRUN_SWITCH = r"--\S+=\S*|-\w\S+|-[lkuvEKOQ]|--(?:label|unbuffered|overlap|exclusive|exact|whole)"
+_SRUN_OPTION = rf"\s+(?:{_SRUN_SWITCH}|-\S+(?:\s+[^-\s]\S*)?)(?!\S)"
+_SRUN = re.compile(rf"(?:^|[\s/;&])srun(?=\s)((?:{_SRUN_OPTION})*)")
 _SRUN_NODES = re.compile(r"(?<!\S)(?:-N ?|--nodes[= ])(\d{1,9})\b")
 _SRUN_ONE_TASK = re.compile(r"(?<!\S)(?:-n ?|--ntasks[= ])1\b")
 _MOST_PROCESSES = 64
