@@ -56,6 +56,7 @@ class _Basis(NamedTuple):
     features: Floats  # components x features, each at its usual size; the first is "none"
     log_odds: Floats
     spreads: Floats  # models x features: 1 + a feature's squared length under that precision
+    log_spreads: Floats
 
 
 class _Stage(NamedTuple):
@@ -109,6 +110,7 @@ def _with_likely_noises(basis: _Basis, y: Floats) -> _Basis:
         precisions=basis.precisions[kept],
         log_determinants=basis.log_determinants[kept],
         spreads=basis.spreads[kept],
+        log_spreads=basis.log_spreads[kept],
     )
 
 
@@ -125,7 +127,8 @@ def _select_features(basis: _Basis, components: Floats) -> _Stage:
     best = None
     while True:
         whitened = _times_precision(basis.precisions, taken, components)
-        logs = ((whitened @ basis.features) ** 2 / spreads - np.log(spreads)) / 2 + basis.log_odds
+        log_spreads = np.log(spreads) if len(taken) else basis.log_spreads
+        logs = ((whitened @ basis.features) ** 2 / spreads - log_spreads) / 2 + basis.log_odds
         logs += (log_priors - whitened @ components / 2)[:, None]
         top = float(logs.max())
         # The floor keeps exp() from subnormal numbers, which are slow.
@@ -166,5 +169,13 @@ def _basis(x: tuple[float, ...]) -> _Basis:
     spreads = 1 + precisions @ features**2
     determinants = np.log(precisions).sum(axis=1)
     return _Basis(
-        vectors, vectors**2, _NOISES, precisions, determinants, features, np.log(odds), spreads
+        vectors,
+        vectors**2,
+        _NOISES,
+        precisions,
+        determinants,
+        features,
+        np.log(odds),
+        spreads,
+        np.log(spreads),
     )

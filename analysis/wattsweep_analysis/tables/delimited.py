@@ -13,7 +13,7 @@ from wattsweep_core.errors import InputError
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
 _HEADER_SEARCH_CHARACTERS = 200_000
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 256  # few enough that they never set off the garbage collector
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n|)|\r\n?|\n")
 _RULE = re.compile(r"[\s:=+-]*")  # an empty row, or a line drawn under the header
 _MOMENT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d")

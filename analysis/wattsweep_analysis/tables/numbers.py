@@ -8,6 +8,8 @@ from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wattsweep_analysis.tables.sheet import Sheet, quoted
@@ -109,8 +111,9 @@ class NumberReader:
         cells = self._sheet.columns[column]
         if _PLAIN_CHARACTERS.fullmatch("\n".join(cells)) and self._mark(column) == ".":
             with contextlib.suppress(ValueError):
-                filled = [cell or "nan" for cell in cells] if "" in cells else cells
-                values = np.fromiter(map(float, filled), float, len(cells))
+                texts = pc.ascii_trim_whitespace(pa.array(cells, pa.string()))
+                filled = pc.if_else(pc.equal(texts, ""), "nan", texts)
+                values = filled.cast(pa.float64()).to_numpy()
                 return np.where(np.isfinite(values), values, np.nan)
         return None
 
