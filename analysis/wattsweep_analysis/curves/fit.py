@@ -1,5 +1,6 @@
 """A curve whose rows have no intervals, with each point judged by its neighbours."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 from wattsweep_analysis.curves.curve import Curve, Noise
 from wattsweep_analysis.curves.estimate import Z_95
+from wattsweep_analysis.curves.odd_default import OddDefault, odd_default
 from wattsweep_analysis.curves.points import CurvePoint, Estimates, Floats, PointArrays
-from wattsweep_analysis.curves.smoothing import smooth
+from wattsweep_analysis.curves.smoothing import Smoothed, smooth
 
 FEWEST_IN_A_LINE = 8  # with fewer, noise cannot be told from shape
 _MOST_IN_A_LINE = 400  # the work grows with the square; no GPU has more clocks
@@ -19,6 +21,8 @@ _LEAST_NOISE = 5e-4  # below this the rows come from a formula, or might as well
 _TOLERANCE, _STANDARD_ERRORS = 0.015, 1.645  # one-sided 95%
 # Real curves have steps that are too small to see through the noise. As a share of that noise:
 _UNSEEN_SHAPE = 0.4
+_STAIR = 0.015  # of the knob: how far the clock that counts may be from the one that was asked for
+_PER_CORRELATION = 8.0  # of the noise's variance, chosen on seeded staircases
 
 Line = tuple[NDArray[np.intp], tuple[float, ...]]  # its rows, and log(knob) at each
 
@@ -42,12 +46,12 @@ def fitted(curve: Curve) -> Curve | None:
         return None
     log_times = np.log(raw.time.values)
     log_powers = np.log(raw.energy.values) - log_times
-    time = _fit(log_times, lines, raw.default_row, is_time=True)
-    power = _fit(log_powers, lines, raw.default_row, is_time=False)
+    time, power, odd = _fit_both(log_times, log_powers, lines, raw.default_row)
     if max(time.noise, power.noise) < _LEAST_NOISE or _repeats_know_better(raw, time, power):
         return None
     arrays = _with_fit(raw, time, power)
-    return replace(curve, points=arrays, noise=Noise(time.noise, power.noise))
+    notes = (*curve.notes, odd.note) if odd else curve.notes
+    return replace(curve, points=arrays, noise=Noise(time.noise, power.noise), notes=notes)
 
 
 @lru_cache(maxsize=16)  # the workloads of a table mostly share their settings
@@ -68,13 +72,38 @@ def _lines(packed_positions: bytes, packed_lacks: bytes) -> list[Line]:
     ]
 
 
-def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fitted:
+def _fit_both(
+    log_times: Floats, log_powers: Floats, lines: list[Line], default: int
+) -> tuple[_Fitted, _Fitted, OddDefault | None]:
+    times, powers = ([smooth(x, y[rows]) for rows, x in lines] for y in (log_times, log_powers))
+    odd = None
+    own = next((number for number, (rows, _) in enumerate(lines) if rows[-1] == default), None)
+    if own is not None:
+        rows, x = lines[own]
+        if odd := odd_default(x, log_times[rows], log_powers[rows], (times[own], powers[own])):
+            times[own], powers[own] = (
+                smooth(x, logs[rows] - flattery * (rows == default))
+                for logs, flattery in zip((log_times, log_powers), odd.flattery, strict=True)
+            )
+    time = _fit(log_times, lines, times, default, is_time=True)
+    power = _fit(log_powers, lines, powers, default, is_time=False)
+    if odd is None:
+        return time, power if own is None else _with_stairs(power, lines[own]), None
+    time, power = (
+        fit._replace(errors=np.hypot(fit.errors, error))
+        for fit, error in zip((time, power), odd.errors, strict=True)
+    )
+    return time, power, odd
+
+
+def _fit(
+    logs: Floats, lines: list[Line], smoothed: list[Smoothed], default: int, *, is_time: bool
+) -> _Fitted:
     """A point outside the lines keeps its value, and is as noisy as a row of the lines."""
-    smoothed = [(rows, smooth(x, logs[rows])) for rows, x in lines]
-    noise = float(np.sqrt(sum(own.noise**2 for _, own in smoothed) / len(smoothed)))
+    noise = math.sqrt(sum(own.noise**2 for own in smoothed) / len(smoothed))
     values, variances = logs.copy(), np.full(len(logs), noise**2)
     with_default = np.zeros(len(logs))  # covariances
-    for rows, own in smoothed:
+    for (rows, _), own in zip(lines, smoothed, strict=True):
         values[rows], variances[rows] = _without_dips(own.values), own.variances
         for place in np.flatnonzero(rows == default).tolist():
             with_default[rows] = own.covariances_with(place)
@@ -87,6 +116,24 @@ def _fit(logs: Floats, lines: list[Line], default: int, *, is_time: bool) -> _Fi
     errors = np.sqrt(of_ratios + (_UNSEEN_SHAPE * noise) ** 2)
     residuals = np.where(np.isnan(logs), 0.0, logs - values)
     return _Fitted(values - values[default], errors, residuals, noise)
+
+
+def _with_stairs(power: _Fitted, line: Line) -> _Fitted:
+    """Power climbs in stairs, and the default, the last row, tells where on its stair it stands.
+
+    Stairs are larger where the curve is steep, and where neighbouring residuals go together.
+    """
+    (rows, x), noise = line, power.noise
+    default = rows[-1]
+    slope = (power.logs[default] - power.logs[rows[-2]]) / (x[-1] - x[-2])
+    residuals = power.residuals[rows[:-1]].clip(-3 * noise, 3 * noise)
+    together = max(residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1.0), 0.0)
+    variance = min(abs(slope) * _STAIR, noise) ** 2 + _PER_CORRELATION * together * noise**2
+    share = variance / (variance + noise**2 or 1.0)
+    move = share * min(max(power.residuals[default], -2 * noise), 2 * noise)
+    logs, residuals = power.logs - move, power.residuals.copy()
+    logs[default], residuals[default] = 0.0, residuals[default] - move
+    return _Fitted(logs, np.sqrt(power.errors**2 + variance * (1 - share)), residuals, noise)
 
 
 def _without_dips(values: Floats) -> Floats:

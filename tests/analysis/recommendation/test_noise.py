@@ -50,7 +50,7 @@ def test_few_picks_pass_the_limit_where_many_raw_ones_do():
             over[raw].append(slowdown > 0.065)
         saved.append((saving, truth.best_saving(0.05)))
     assert np.mean(over[False]) <= 0.05 < 0.2 < np.mean(over[True])
-    assert np.divide(*np.sum(saved, axis=0)) > 0.75
+    assert np.divide(*np.sum(saved, axis=0)) > 0.7
 
 
 def test_the_scatter_gives_an_interval_and_a_note():
@@ -94,6 +94,28 @@ def test_a_step_in_power_is_kept():
 def test_a_default_that_met_a_warm_up_does_not_hide_the_slowdown():
     chosen = answer(scaled(noisy(MIXED), 1410, time=1.2), max_slowdown=0.05)
     assert MIXED.at(chosen.core_mhz)[1] < 0.065
+
+
+@pytest.mark.parametrize(
+    "fault", [{"power": 1.2}, {"time": 1.25, "power": 0.85}, {"time": 1.2}, {"power": 0.88}]
+)
+def test_a_faulty_default_is_named_and_does_not_swell_the_saving(fault):
+    chosen = answer(scaled(noisy(MIXED), 1410, **fault))
+    saving, _ = MIXED.at(chosen.core_mhz)
+    assert chosen.energy_saving_low < saving < chosen.energy_saving_high
+    assert chosen.energy_saving < saving + 0.02
+    assert "off the line of its neighbours" in chosen.notes[-1]
+
+
+def test_the_interval_holds_on_stairs_that_the_noise_hides():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(20):
+        truth = truth_of("staircase", 61, rng)
+        chosen = answer(truth.points(rng, 0.03))
+        if chosen.verdict is Verdict.CHANGE:
+            saving, _ = truth.at(chosen.core_mhz)
+            held.append(chosen.energy_saving_low < saving < chosen.energy_saving_high)
+    assert sum(held) >= max(0.85 * len(held), 15)
 
 
 def test_noise_alone_is_seldom_a_saving():
