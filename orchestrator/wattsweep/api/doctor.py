@@ -21,6 +21,7 @@ from wattsweep_agents.diagnosis.node import (
 )
 from wattsweep_agents.guard import Claim, list_claims
 from wattsweep_agents.guard.state_dir import goes_through_daemon, state_dir
+from wattsweep_agents.rollout.check import check_site_tables
 from wattsweep_core.errors import DriverError, GpuLostError, InputError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 
@@ -79,7 +80,7 @@ def _check_driver(wanted: str | None, timeout_s: float) -> tuple[list[Finding], 
     ]
     if not gpus:
         return findings, []
-    findings += check_site_sections(gpus)
+    findings += check_site_sections(gpus) + check_site_tables(gpus)
     try:
         visible = visible_gpus(gpus, callers_allocation().variables)
     except InputError as error:
