@@ -179,6 +179,12 @@ def test_a_run_is_not_resumed_over_the_loss_of_a_column_that_answers_rest_on(who
         wattsweep.resume(whole)
 
 
+@pytest.mark.parametrize(("kind", "is_named"), [("sweep", True), ("tune", True), ("run", False)])
+def test_resume_is_named_for_every_unfinished_run_that_it_takes(midway, kind, is_named):
+    edit_manifest(midway, lambda manifest: manifest.update(kind=kind))
+    assert ("wattsweep resume" in wattsweep.open_run(midway).warnings[0]) == is_named
+
+
 def test_an_edited_goal_is_used_with_a_note(whole):
     assert not wattsweep.open_run(whole).warnings
     edit_manifest(whole, lambda manifest: manifest["plan"]["goal"].update(max_slowdown=0.5))

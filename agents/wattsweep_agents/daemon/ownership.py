@@ -58,7 +58,9 @@ class ByProcesses:
             else:
                 who = "another pod" if owner[0] == peer.uid else user_name(owner[0])
             raise GpuBusyError(
-                f"{label} is in use by {who} (pid {pid}).", "Choose a GPU of your own with --gpus."
+                f"{label} is in use by {who} (pid {pid}).",
+                "Choose a GPU of your own with --gpus. To tune or govern a server, work as the "
+                "user who runs it, or use sudo.",
             )
 
 

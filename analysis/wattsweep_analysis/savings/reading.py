@@ -39,7 +39,11 @@ def read_ledgers(places: Sequence[Path]) -> Ledgers:
 
 def _files(place: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.", _FIX)
+        is_missing = isinstance(error, FileNotFoundError)
+        fix = (
+            f"A node makes its ledger when its first job has ended. {_FIX}" if is_missing else _FIX
+        )
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.", fix)
 
     if os.path.isfile(place):
         yield place

@@ -70,11 +70,17 @@ class Run:
         return [n for n in POINT_SCHEMA.names if n.startswith(_FIGURES) and n not in stored]
 
     @property
+    def is_resumable(self) -> bool:
+        """Whether it is a sweep, or the tuning of a job and not of a server."""
+        kind = self.manifest.kind
+        return kind == "sweep" or (kind == "tune" and not self.manifest.plan.get("metric_url"))
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What is incomplete or damaged, which any answer from this run should mention."""
         found = []
         if not self.manifest.is_complete:
-            fix = " `wattsweep resume` measures the rest." if self.manifest.kind == "sweep" else ""
+            fix = " `wattsweep resume` measures the rest." if self.is_resumable else ""
             found.append(f"The run is not complete, so points may be missing.{fix}")
         if self.lost_entries:
             loss = " Its goal is not known." if "plan" in self.lost_entries else ""

@@ -140,8 +140,7 @@ def resume(
     with closing(FolderLock(open_run(run).path)):
         before = open_run(run)  # as its last writer left it
         manifest = before.manifest
-        is_search = manifest.kind == "tune" and not manifest.plan.get("metric_url")
-        if manifest.kind != "sweep" and not is_search:
+        if not before.is_resumable:
             raise InputError(
                 f"{before.path} was made by `{manifest.kind}`, and only a sweep or the tuning of "
                 "a job can be resumed.",
@@ -163,7 +162,7 @@ def resume(
         stored, kernels = restore_plan(manifest.plan)
         # Others may be using the GPUs now, so --force has to be given again.
         plan = plan_for("resume", options, recorder.note, base=replace(stored, force=False))
-        if is_search:
+        if manifest.kind == "tune":
             from wattsweep.api.tune import resume_tuning
 
             return resume_tuning(plan, recorder, before, captures_output=on_update is not None)

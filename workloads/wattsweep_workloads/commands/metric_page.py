@@ -23,7 +23,7 @@ _EXAMPLE = "Write it like http://127.0.0.1:8000/metrics."
 class PageError(Exception):
     """Why there is no page, in a few words."""
 
-    fix = "Check that the server is running, and that this is its Prometheus page."
+    fix = "Check that the server is running, and that this is its Prometheus page (/metrics)."
 
     def as_input_error(self, url: str) -> InputError:
         return InputError(f"Cannot read {url}: {self}.", self.fix)

@@ -130,7 +130,8 @@ def find_series(
         for role, fitting in (("e2e", [] if has_signal else histograms), ("waiting", queues)):
             if len(fitting) == 1 and role not in given:
                 found[role] = fitting[0]
-                notes.append(f"{fitting[0]} is taken for {role}. --series {role}=NAME overrules.")
+                other = f"To name another, give --series {role}=NAME."
+                notes.append(f"{fitting[0]} is taken for {role}. {other}")
     found |= given
     for signal in wanted:
         if signal not in SIGNALS and _is_among(
