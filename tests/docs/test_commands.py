@@ -49,6 +49,8 @@ def without_a_gpu(words):
                 extra |= {"--core": "900", "-w": "alexnet"}
     if own[0] in ("sweep", "demo"):
         extra["--engine"] = "inline"
+    if own[0] == "compare" and "--noise" in own:  # the job is so brief that load could double it
+        extra["--threshold"] = "500%"
     if own[0] == "top":
         extra["--interval"] = "0.1s"
     return [*own, *(w for pair in extra.items() if pair[0] not in own for w in pair), *job]
