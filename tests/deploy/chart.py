@@ -56,8 +56,9 @@ def run_tool(name, *arguments, stdin=None, kubeconfig=os.devnull, succeeds=True)
     return done.stdout if succeeds else done.stderr
 
 
-def render(values=None, release="wattsweep", chart=CHART):
-    text = run_tool("helm", "template", release, chart, "--values=-", stdin=values)
+def render(values=None, release="wattsweep", chart=CHART, namespace="default"):
+    flags = (f"--namespace={namespace}", "--values=-")
+    text = run_tool("helm", "template", release, chart, *flags, stdin=values)
     return Objects(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
 
 

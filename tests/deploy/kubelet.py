@@ -5,13 +5,16 @@ its volumes at their real paths, and the user and capabilities that it asks for.
 """
 
 import base64
+import ctypes
 import json
 import os
 import re
 import signal
 import subprocess
-import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from tests.deploy import image
@@ -22,8 +25,17 @@ from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
 
 _TIMEOUT_S = 300
-_GET = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1], timeout=30).read().decode())"
-_CONNECT = "import socket, sys; socket.create_connection(sys.argv[1:], 30)"
+
+
+def in_network_of(host, call):
+    """Only one thread enters it. A program for each probe would keep a core busy."""
+
+    def enter():
+        with open(f"/proc/{host.pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    with ThreadPoolExecutor(1, initializer=enter) as thread:
+        return thread.submit(call).result()
 
 
 class Node:
@@ -71,7 +83,7 @@ class Kubelet:
         """A headless Service resolves to its newest pod."""
         lines = ["127.0.0.1 localhost", *(f"{pod.address} {pod.name}" for pod in self.pods)]
         for service in self.objects.all("Service"):
-            if service["spec"]["clusterIP"] != "None":
+            if service["spec"].get("clusterIP") != "None":
                 continue
             selector = {"matchLabels": service["spec"]["selector"]}
             chosen = [pod for pod in self.pods if selects(selector, pod.template)]
@@ -121,11 +133,17 @@ class Pod:
             return subprocess.run(argv, capture_output=True).returncode == 0
         if "httpGet" in action:
             return self.get(action["httpGet"]["path"], action["httpGet"]["port"]) is not None
-        return self._ask(_CONNECT, self.address, self._port(**action["tcpSocket"])) is not None
+        return self._ask(action["tcpSocket"]["port"], lambda _: True) is not None
 
     def get(self, path="/metrics", port="metrics"):
         """From another host, as a probe or Prometheus comes. None if it does not answer."""
-        return self._ask(_GET, f"http://{self.address}:{self._port(port)}{path}")
+
+        def read(connection):
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.read().decode() if response.status == 200 else None
+
+        return self._ask(port, read)
 
     def wait_for(self, condition):
         def holds():
@@ -151,10 +169,15 @@ class Pod:
         wait_until(lambda: not self.host.kill())
         self.process.wait()
 
-    def _ask(self, code, *arguments):
-        argv = self._kubelet.outsider.argv(sys.executable, "-IS", "-c", code, *arguments)
-        done = subprocess.run(argv, env={"PATH": os.environ["PATH"]}, capture_output=True)
-        return None if done.returncode else done.stdout.decode()
+    def _ask(self, port, talk):
+        def call():
+            connection = HTTPConnection(self.address, self._port(port), timeout=30)
+            with suppress(OSError, HTTPException), closing(connection):
+                connection.connect()
+                return talk(connection)
+            return None
+
+        return in_network_of(self._kubelet.outsider, call)
 
     def _port(self, port):
         return next(p["containerPort"] for p in self._container["ports"] if p["name"] == port)

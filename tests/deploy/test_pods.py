@@ -1,4 +1,4 @@
-"""The containers of an installed release, run as local processes on the stand-in NVML library."""
+"""The containers of a rendered chart, run as local processes on the stand-in NVML library."""
 
 import socket
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.chart import container, merged
+from tests.deploy.chart import container, merged, render
 from tests.deploy.kubelet import Kubelet
 from tests.support.guards import changing_agent
 from tests.support.network import obstacle
@@ -50,13 +50,13 @@ VALUES = {
 
 
 @pytest.fixture
-def install(kubernetes, tmp_path):
+def install(tmp_path):
     if reason := obstacle():
         skip_or_fail_in_ci(reason)
     with ExitStack() as stack:
 
         def install(namespace, changes, nodes, **properties):
-            objects = kubernetes.deploy(namespace, merged(VALUES, changes))
+            objects = render(merged(VALUES, changes), namespace=namespace)
             return stack.enter_context(closing(Kubelet(tmp_path, objects, nodes, properties)))
 
         yield install
@@ -187,9 +187,8 @@ def test_the_restorer_puts_back_what_a_vanished_agent_left(install, monkeypatch)
 
 
 @pytest.mark.parametrize("mode", ["cdi", "nri"])
-def test_the_default_values_get_a_driver_under_the_gpu_operator(install, gpu_operator, mode):
-    gpu_operator({"cdi": {"nriPluginEnabled": mode == "nri"}})
-    kubelet = install(f"pods-{mode}", {}, ["gpu-a"])
+def test_the_pods_get_a_driver_in_each_mode_of_the_gpu_operator(install, mode):
+    kubelet = install(f"pods-{mode}", {"gpuOperator": mode}, ["gpu-a"])
     kubelet.runtime = mode
     monitor, restorer = (kubelet.start(name, kubelet.nodes[0]) for name in ("monitor", "restorer"))
     restorer.wait_until_ready()

@@ -1,16 +1,14 @@
 """The containers that ask the kubelet: the monitor with owners, and `govern` beside a server."""
 
-import ctypes
 import re
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
-from tests.deploy.chart import GOVERN, ROOT, container, merged
-from tests.deploy.kubelet import Kubelet
+from tests.deploy.chart import GOVERN, ROOT, container, merged, render
+from tests.deploy.kubelet import Kubelet, in_network_of
 from tests.support.llm_server import A100, LiveServer, Server
 from tests.support.network import obstacle
 from tests.support.pod_resources import PodResources
@@ -28,13 +26,13 @@ def stack():
 
 
 @pytest.fixture
-def install(kubernetes, tmp_path, stack):
+def install(tmp_path, stack):
     """Gives the kubelet of one node with two GPUs, and its socket, which only root may open."""
     if reason := obstacle():
         skip_or_fail_in_ci(reason)
 
     def install(namespace, values):
-        objects = kubernetes.deploy(namespace, values)
+        objects = render(values, namespace=namespace)
         kubelet = Kubelet(tmp_path, objects, ["gpu-a"], {"gpus": 2, **A100})
         stack.enter_context(closing(kubelet))
         short = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
@@ -44,15 +42,6 @@ def install(kubernetes, tmp_path, stack):
         return kubelet, stack.enter_context(PodResources(short / "kubelet.sock"))
 
     return install
-
-
-def in_network_of(pod, call):
-    def enter():
-        with open(f"/proc/{pod.host.pid}/ns/net") as namespace:
-            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-
-    with ThreadPoolExecutor(1, initializer=enter) as thread:
-        return thread.submit(call).result()
 
 
 def test_the_monitor_serves_pods_and_the_host_without_a_capability(install, stack):
@@ -79,7 +68,7 @@ def test_govern_changes_only_its_pods_gpu_and_puts_it_back(install, stack):
     pods.add("team/train", node.gpus.uuids[0])
     pods.add(f"govern/{pod.name}", node.gpus.uuids[1])
     server = LiveServer(Server(), node.gpus, gpus=(1,))
-    in_network_of(pod, lambda: stack.enter_context(server))
+    in_network_of(pod.host, lambda: stack.enter_context(server))
     arguments = container(pod.template)["args"]
     arguments[arguments.index("--metric-url=http://127.0.0.1:8000/metrics")] = (
         f"--metric-url={server.url}"
