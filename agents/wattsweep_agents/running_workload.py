@@ -15,7 +15,8 @@ from wattsweep_agents.meter.steady import SteadyMeter
 from wattsweep_agents.meter.steps import JobEndedError, StepMeter
 from wattsweep_agents.meter.timeline import JobTimeline
 from wattsweep_agents.phase_follower import FollowedJob
-from wattsweep_agents.tenants import Occupants, Processes, TenantWatch
+from wattsweep_agents.tenant_watch import Occupants, TenantWatch
+from wattsweep_agents.tenants import Processes
 from wattsweep_core.clock import Clock
 from wattsweep_core.errors import WorkloadFailedError
 from wattsweep_core.jobs import CommandJob, LoopingJob, UserCommand

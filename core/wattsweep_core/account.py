@@ -42,6 +42,18 @@ def invoking_account() -> Account | None:
     return Account(name, uid, int(gid_text) if gid_text.isdecimal() else gid, home)
 
 
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"
+
+
+def calling_user() -> str:
+    account = invoking_account()
+    return account.name if account else user_name(os.geteuid())
+
+
 @dataclass(frozen=True)
 class SudoCall:
     """What a sudo process was started with, before it reset the environment."""

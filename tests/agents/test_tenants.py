@@ -11,14 +11,8 @@ import pytest
 from tests.support.standin import StandIn
 from tests.support.waiting import wait_until
 from wattsweep_agents.backends.hardware import open_reader
-from wattsweep_agents.tenants import (
-    HIDDEN,
-    Occupants,
-    Processes,
-    ProcessLister,
-    TenantWatch,
-    active_processes,
-)
+from wattsweep_agents.tenant_watch import Occupants, TenantWatch
+from wattsweep_agents.tenants import HIDDEN, Processes, ProcessLister, active_processes
 from wattsweep_core.clock import VirtualClock
 
 OURS = os.getpid()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from wattsweep_agents.backends import hardware
 from wattsweep_agents.daemon.peer import Peer
-from wattsweep_agents.guard.link import user_name
 from wattsweep_agents.owners.owner import Allocations, Kind, owner_of_process
 from wattsweep_agents.owners.slurm import Slurm
+from wattsweep_core.account import user_name
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import GpuBusyError, NoPermissionError, WattsweepError
 from wattsweep_core.gpu import GpuInfo

@@ -19,12 +19,13 @@ from wattsweep_agents.daemon.peer import Peer
 from wattsweep_agents.guard import DetachedGuard
 from wattsweep_agents.guard.access import Access, read_access
 from wattsweep_agents.guard.lease import lease_ended
-from wattsweep_agents.guard.link import Caller, Message, pack_error, user_name
+from wattsweep_agents.guard.link import Caller, Message, pack_error
 from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_agents.guard.site import default_locks, with_locks
 from wattsweep_agents.guard.site_file import DEFAULT_SITE_CONFIG, site_config_path
 from wattsweep_agents.guard.state_dir import state_dir
 from wattsweep_agents.guard.trust import UntrustedPathError
+from wattsweep_core.account import user_name
 from wattsweep_core.device import GpuReader
 from wattsweep_core.errors import (
     GpuBusyError,

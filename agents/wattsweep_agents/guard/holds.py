@@ -12,7 +12,7 @@ from wattsweep_agents.guard.journal import UnreadableJournalError, boot_id, read
 from wattsweep_agents.guard.knobs import Control, refuse_mig
 from wattsweep_agents.guard.lasting import Hold, combined, read_lasting
 from wattsweep_agents.guard.lasting_knobs import refuse_higher_limit
-from wattsweep_agents.guard.link import GuardLink, Message, calling_user, unpack_error
+from wattsweep_agents.guard.link import GuardLink, Message, unpack_error
 from wattsweep_agents.guard.other_writers import LIMIT_TOLERANCE_W
 from wattsweep_agents.guard.owner import busy, live_owner
 from wattsweep_agents.guard.site import baseline_locks, site_config_path, with_locks
@@ -22,6 +22,7 @@ from wattsweep_agents.guard.state_dir import (
     list_gpu_files,
     state_dir,
 )
+from wattsweep_core.account import calling_user
 from wattsweep_core.errors import GpuError, NoPermissionError, WattsweepError
 from wattsweep_core.gpu import GpuInfo
 from wattsweep_core.setting import DEFAULT, Setting

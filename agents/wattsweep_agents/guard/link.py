@@ -1,8 +1,6 @@
 """The link between an agent and its guard process: its start, and one JSON object a packet."""
 
 import json
-import os
-import pwd
 import socket
 import subprocess
 from contextlib import suppress
@@ -14,7 +12,7 @@ from typing import Any, NamedTuple
 from wattsweep_agents.guard.owner import ProcessId
 from wattsweep_agents.guard.site_file import site_config_path
 from wattsweep_core import errors
-from wattsweep_core.account import invoking_account
+from wattsweep_core.account import calling_user
 from wattsweep_core.errors import GpuError, WattsweepError
 from wattsweep_core.interpreter import module_argv
 from wattsweep_core.text import printable, shortened
@@ -66,18 +64,6 @@ def unpack_error(packed: Message) -> WattsweepError:
 START_TIMEOUT_S = 60.0
 _EXIT_TIMEOUT_S = 5.0
 _LONGEST_COMMAND = 300
-
-
-def user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return f"uid {uid}"
-
-
-def calling_user() -> str:
-    account = invoking_account()
-    return account.name if account else user_name(os.geteuid())
 
 
 class Caller(NamedTuple):

@@ -1,22 +1,17 @@
-"""The commands that measure, and how they end: the summary, the JSON document and the exit code."""
+"""The commands that measure."""
 
 import sys
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 import wattsweep
 from wattsweep.cli.flags import Commands, argument, flag, job_of
-from wattsweep.cli.output import console, print_json, show, show_progress, warn
+from wattsweep.cli.output import console, show, show_progress, warn
+from wattsweep.cli.summaries import sum_up_measured, sum_up_run, sum_up_server
 from wattsweep.signals import interruptions
 from wattsweep_core.errors import ExitCode
-from wattsweep_core.point import Point, Status
-
-if TYPE_CHECKING:
-    from wattsweep import Measured, Recommendations, Run
 
 commands = Commands()
 
@@ -39,7 +34,7 @@ def demo(as_json: bool, serving: bool, **options: Any) -> None:
             run, extra = shown.run, {"governed": shown.governed}
         else:
             run, extra = wattsweep.demo(serving=False, on_update=on_update, **options), {}
-    code = _show_run(run, wattsweep.recommend(run), as_json, **extra)
+    code = sum_up_run(run, wattsweep.recommend(run), as_json, **extra)
     if serving and not as_json:
         from wattsweep.cli.views.serving import show_governed
 
@@ -73,7 +68,7 @@ def sweep(ctx: typer.Context, as_json: bool, dry_run: bool, **options: Any) -> N
         return
     with show_progress(as_json) as on_update:
         run = wattsweep.sweep(dry_run=False, on_update=on_update, **options)
-    raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
+    raise typer.Exit(sum_up_run(run, wattsweep.recommend(run), as_json))
 
 
 @commands.add("resume", argument("run", "RUN", "The folder of the unfinished run."))
@@ -85,7 +80,7 @@ def resume(as_json: bool, **options: Any) -> None:
     """
     with show_progress(as_json) as on_update:
         run = wattsweep.resume(on_update=on_update, **options)
-    raise typer.Exit(_show_run(run, wattsweep.recommend(run), as_json))
+    raise typer.Exit(sum_up_run(run, wattsweep.recommend(run), as_json))
 
 
 @commands.add("tune", OUT)
@@ -112,7 +107,7 @@ def tune(ctx: typer.Context, as_json: bool, attach: bool | None, **options: Any)
     extra: dict[str, object] = {**job} if options["keep_running"] else {}
     if options["balance"]:
         extra["balance"] = result.balance
-    code = _show_run(result.run, result.answer, as_json, **extra)
+    code = sum_up_run(result.run, result.answer, as_json, **extra)
     if result.balance and not as_json:
         from wattsweep.cli.views.balance import show_balance
 
@@ -154,8 +149,8 @@ def measure(ctx: typer.Context, as_json: bool, **options: Any) -> None:
             command=job_of(ctx), output=output, on_update=on_update, **options
         )
     if options["metric_url"] and result.points:
-        raise typer.Exit(_show_server(result, as_json))
-    raise typer.Exit(_show_measured(result, as_json, on_stderr=False))
+        raise typer.Exit(sum_up_server(result, as_json))
+    raise typer.Exit(sum_up_measured(result, as_json, on_stderr=False))
 
 
 @commands.add("run", _OUT_IF_WANTED)
@@ -169,7 +164,7 @@ def run(ctx: typer.Context, as_json: bool, **options: Any) -> None:
     output = "stderr" if as_json else "inherit"
     with show_progress(as_json, notes_only=True) as on_update:
         result = wattsweep.run(job_of(ctx), output=output, on_update=on_update, **options)
-    raise typer.Exit(_show_measured(result, as_json, on_stderr=True))
+    raise typer.Exit(sum_up_measured(result, as_json, on_stderr=True))
 
 
 @commands.add(
@@ -191,76 +186,3 @@ def workloads(as_json: bool, names: list[str] | None, source: bool) -> None:
         show_workloads(catalogue.workloads)
     else:
         show(catalogue, show_catalogue, as_json)
-
-
-def _show_run(run: "Run", answer: "Recommendations", as_json: bool, **extra: object) -> ExitCode:
-    from wattsweep.cli.views.points import show_issues, show_points, show_survey
-    from wattsweep.cli.views.recommendations import show_recommendations
-    from wattsweep_analysis.survey import survey_fleet
-
-    points = run.points
-    show_issues(console(stderr=True), points)
-    survey = survey_fleet(points) if run.manifest.plan.get("each_gpu") else None
-    if as_json:
-        statuses = Counter(point.status for point in points)
-        summary = {"run": run.path, "state": run.manifest.state, "seed": run.manifest.seed, **extra}
-        counts = {status: statuses[status] for status in Status}
-        print_json({**summary, "point_counts": counts, "survey": survey, **answer.to_document()})
-    else:
-        has_changed = any(p.status is Status.OK and not p.is_default for p in points)
-        if has_changed or run.manifest.plan.get("attach"):
-            show_recommendations(answer)
-        else:
-            show_points(console(), points)
-        if survey:
-            show_survey(survey)
-        console().print(f"\nThe run is in {run.path}", soft_wrap=True)
-    code = exit_code(points, whole=run.manifest.is_complete)
-    return code if code is ExitCode.FAILED else _for_lack_of_answers(points, answer) or code
-
-
-def _show_measured(result: "Measured", as_json: bool, *, on_stderr: bool) -> int:
-    from wattsweep.cli.views.points import show_issues, show_points
-
-    points = result.points
-    if as_json:
-        path = result.run.path if result.run else None
-        print_json({"points": points, "exit_code": result.exit_code, "run": path})
-    else:
-        show_points(console(stderr=on_stderr), points)
-    show_issues(console(stderr=True), points)
-    whole = all(point.status is not Status.FAILED for point in points)
-    return result.exit_code or exit_code(points, whole=whole)
-
-
-def _show_server(result: "Measured", as_json: bool) -> ExitCode:
-    from wattsweep.cli.views.serving import server_totals, show_server
-
-    points, path = result.points, result.run.path if result.run else None
-    if as_json:
-        print_json(
-            {"points": points, "server": server_totals(points), "exit_code": None, "run": path}
-        )
-    else:
-        show_server(points)
-    return ExitCode.DONE if points[0].energy_j else ExitCode.PARTIAL
-
-
-def _for_lack_of_answers(points: Sequence[Point], answer: "Recommendations") -> ExitCode | None:
-    """Points answer nothing if they were left out, as under another tenant, or have no energy."""
-    measured = {(p.workload, p.is_default) for p in points if p.status is Status.OK}
-    usable = {(p.workload, p.is_default) for p in points if p.usable}
-    unanswered = {workload for workload, _ in measured - usable}
-    swept = {workload for workload, is_default in measured if not is_default}
-    unanswered |= swept & {r.workload for r in answer.recommendations if r.verdict == "no_data"}
-    if not unanswered:
-        is_open = any(r.verdict == "inconclusive" for r in answer.recommendations)
-        return ExitCode.PARTIAL if is_open else None
-    has_some = any(workload not in unanswered for workload, _ in usable)
-    return ExitCode.PARTIAL if has_some else ExitCode.FAILED
-
-
-def exit_code(points: Sequence[Point], *, whole: bool) -> ExitCode:
-    if not any(point.status is Status.OK for point in points):
-        return ExitCode.FAILED
-    return ExitCode.DONE if whole else ExitCode.PARTIAL

@@ -7,8 +7,9 @@ import typer
 
 import wattsweep
 from wattsweep.cli.flags import REQUIRED, Commands, argument, flag, job_of
-from wattsweep.cli.measuring import OUT, exit_code
+from wattsweep.cli.measuring import OUT
 from wattsweep.cli.output import console, print_json, show, show_progress, warn
+from wattsweep.cli.summaries import exit_code
 from wattsweep_core.errors import InputError
 
 commands = Commands()
