@@ -16,7 +16,7 @@ from wattsweep_analysis.curves.pauses import Frequency, Pause, PauseKind, StepRe
 from wattsweep_analysis.grouping import grouped
 from wattsweep_core.flags import Flag
 from wattsweep_core.phases import MOST_PAUSES, SWITCHED
-from wattsweep_core.point import Phase, Point
+from wattsweep_core.point import OUTSIDE_SEARCH, Phase, Point
 from wattsweep_core.setting import Setting
 
 Rows = Sequence[Point]  # of one trial
@@ -96,7 +96,7 @@ class Cycle:
     @cached_property
     def _drift(self) -> tuple[float, float]:
         """A step, and the growth of log time for each step: from repeats of one setting alone."""
-        rows = [rows[0] for rows in self._steps if rows[0].phase is not Phase.HOLD]
+        rows = [rows[0] for rows in self._steps if rows[0].phase not in OUTSIDE_SEARCH]
         spread = covariation = 0.0
         for own in grouped(rows, lambda row: row.setting).values():
             weights = [1 / (_error(row) ** 2 + _BETWEEN_TRIALS**2) for row in own]
@@ -181,7 +181,7 @@ def with_cycles(trials: Sequence[Rows]) -> list[tuple[Rows, Cycle | None]]:
     for rows in trials:
         if rows[0].search_round is not None:
             tuned.append(rows)
-        elif rows[0].job_phase is None and rows[0].phase is not Phase.HOLD:
+        elif rows[0].job_phase is None and rows[0].phase not in OUTSIDE_SEARCH:
             kept.append((rows, None))
     for own in grouped(tuned, lambda rows: rows[0].workload).values():
         rounds = grouped(own, lambda rows: rows[0].search_round or 0)
@@ -191,7 +191,7 @@ def with_cycles(trials: Sequence[Rows]) -> list[tuple[Rows, Cycle | None]]:
         kept += [
             (rows, cycle if rows[0].first_step is not None else None)
             for rows in rounds[number]
-            if rows[0].job_phase is None and rows[0].phase is not Phase.HOLD
+            if rows[0].job_phase is None and rows[0].phase not in OUTSIDE_SEARCH
         ]
     return kept
 

@@ -10,7 +10,7 @@ from wattsweep_analysis.curves.cycle import Cycle, with_cycles
 from wattsweep_analysis.curves.estimate import Estimate, total
 from wattsweep_core.flags import DISQUALIFYING, Flag
 from wattsweep_core.gpu import Source
-from wattsweep_core.point import Phase, Point, Status
+from wattsweep_core.point import OUTSIDE_SEARCH, Phase, Point, Status
 from wattsweep_core.setting import Setting
 
 MIXED = "at mixed settings"
@@ -133,7 +133,7 @@ def _host_w(rows: Sequence[Point]) -> float | None:
 
 def is_pause_or_hold(row: Point) -> bool:
     """Such a row is no point of any curve, plot or table."""
-    return row.job_phase is not None or row.phase is Phase.HOLD
+    return row.job_phase is not None or row.phase in OUTSIDE_SEARCH
 
 
 def rows_by_trial(points: Iterable[Point]) -> list[tuple[Point, ...]]:
