@@ -70,6 +70,10 @@ def read_quantity(sheet: Sheet, numbers: NumberReader, name: str, bound: Bound) 
     values, rows_by_unit = _with_units(sheet, numbers, name, bound)
     if name in KNOBS:
         values[values == 0] = np.nan
+        for row in np.flatnonzero(np.isnan(values)).tolist():
+            # A spreadsheet's error would make its row the default.
+            if sheet.columns[bound.column][row].lstrip().startswith("#"):
+                raise _cannot_be(sheet, row, bound, "Write the setting, or `default`.")
     usual_unit = bound.unit
     if quantity is SHARE and not usual_unit and (values[rows_by_unit.get("", [])] > 1).any():
         usual_unit = "%"

@@ -238,3 +238,8 @@ def test_the_corner_of_a_wide_table(tmp_path, text, columns):
 def test_a_corner_may_say_that_the_headers_are_power_limits(tmp_path):
     loaded = load_text(tmp_path, "power limit,200,300\nmm,2,1\n", columns={"time_s": "*"})
     assert [point.power_limit_w for point in loaded.points] == [200, 300]
+
+
+def test_a_spreadsheets_error_in_a_setting_is_not_the_default(tmp_path):
+    with pytest.raises(InputError, match="'core_mhz' cannot be '#REF!'"):
+        load_text(tmp_path, HEADER + "a,#REF!,2,100\na,1410,1,300\n")
