@@ -67,6 +67,7 @@ def test_host_code_changes_no_count(tmp_path, kind):
     assert observe(tmp_path, HOST_CODE[kind]) == observe(tmp_path, TWICE)
 
 
+@pytest.mark.slow
 def test_kernels_keep_the_types_constants_and_headers_that_they_use(tmp_path):
     (tmp_path / "inc").mkdir()
     (tmp_path / "inc" / "common.h").write_text(

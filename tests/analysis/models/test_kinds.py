@@ -4,7 +4,6 @@ import pytest
 from benchmarks.validation.analytical import GPU_OF_TABLE, per_row
 from tests.analysis.models.generated import rows_of, sweep_rows, write_table
 from tests.support.shared_data import data_file
-from wattsweep import evaluate_model
 from wattsweep_analysis.models.analytical.constants import built_in_name
 from wattsweep_analysis.models.evaluation import evaluate
 from wattsweep_analysis.models.kinds import Kind, ModelSpec
@@ -23,7 +22,9 @@ def test_the_equations_match_the_authors_script(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [Kind.ONERUN, Kind.ANALYTICAL])
 def test_one_profile_halves_the_median_curves_error_on_real_kernels(kind):
-    result = evaluate_model(kind, data_file("counters/v100.csv"))
+    sweeps = load_sweeps(data_file("counters/v100.csv")).sweeps
+
+    result = evaluate(ModelSpec(kind), *next(splits(sweeps, 3)))  # the benchmark has every fold
 
     assert result.time_mape < result.median.time_mape / 2
     assert result.time_coverage > 80
@@ -69,6 +70,7 @@ def test_a_table_without_the_features_is_refused(kind, cause, tmp_path):
         fit(ModelSpec(Kind(kind)), training)
 
 
+@pytest.mark.slow  # for the import
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
 def test_stored_support_vectors_predict_as_the_library_does(kernel):
     from sklearn.svm import SVR
@@ -82,6 +84,7 @@ def test_stored_support_vectors_predict_as_the_library_does(kernel):
     assert ours.predict(inputs / 2) == pytest.approx(theirs.predict(inputs / 2))
 
 
+@pytest.mark.slow
 def test_stored_trees_predict_as_the_library_does():
     import xgboost
 

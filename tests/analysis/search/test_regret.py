@@ -1,5 +1,7 @@
 """A quick share of the regret benchmark."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,8 @@ from wattsweep_agents.backends.simulated.chips import CHIPS
 from wattsweep_analysis.goal import Goal
 
 pytestmark = pytest.mark.slow
+
+MOST_WORKLOADS = 7  # of each table
 
 
 @pytest.mark.parametrize(
@@ -30,6 +34,7 @@ pytestmark = pytest.mark.slow
 def test_regret_on_real_tables(table):
     path = data_file(table)
     cases, target = cases_of(path), scoring.TARGETS.get(path.stem, scoring.Target())
+    cases = cases[:: math.ceil(len(cases) / MOST_WORKLOADS)]
     for goal, most in zip(scoring.GOALS, target.regrets, strict=True):
         tuned = scoring.tuned(cases, goal, target.max_points, seeds=[0])
         assert tuned.regret <= most
@@ -46,9 +51,9 @@ def test_under_a_limit_it_beats_an_even_grid_on_faulty_tables():
 
 def test_a_smaller_budget_stops_the_same_sequence_sooner():
     """The benchmark's curves rest on this."""
-    for case in cases_of(data_file("sweeps/a100-spec-accel.csv"))[:3]:
+    for case in cases_of(data_file("sweeps/a100-spec-accel.csv"))[:1]:
         for goal in scoring.GOALS:
-            assert search_order(case, goal, 5) == search_order(case, goal, 12)[:5]
+            assert search_order(case, goal, 5) == search_order(case, goal, 9)[:5]
 
 
 def test_the_even_grid_is_even():

@@ -162,6 +162,7 @@ def noisy(law, noise, seed, **fields):
     return lambda r: [row(r, *np.exp(rng.normal(0, noise, 2)) * law(r.setting), **fields)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("within", [None, 0.02])
 def test_one_percent_of_noise(within):
     answers = [Tuned(noisy(usual, 0.01, n, within=within), seed=n).answer for n in range(8)]

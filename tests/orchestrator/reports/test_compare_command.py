@@ -35,6 +35,7 @@ def test_exit_codes(run_at, power_w, within, code, words):
     assert HOSTILE in shown
 
 
+@pytest.mark.slow
 def test_json_has_the_changes_and_the_same_exit_code(run_at):
     b = run_at("b", 220, state=RunState.PARTIAL)
     document = run_json("compare", run_at("a", 200), b, expect=1)
@@ -43,6 +44,7 @@ def test_json_has_the_changes_and_the_same_exit_code(run_at):
     assert [note.partition(",")[0] for note in document["notes"]] == ["B: The run is not complete"]
 
 
+@pytest.mark.slow
 def test_a_missing_run_is_wrong_input_and_not_a_regression(run_at, tmp_path):
     assert "does not exist" in run_cli("compare", run_at("a", 200), tmp_path / "b", expect=2).stderr
 

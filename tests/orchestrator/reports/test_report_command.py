@@ -56,6 +56,7 @@ def test_bad_input_is_refused_and_nothing_changes(run, tmp_path, monkeypatch, op
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_no_run_exits_with_2(tmp_path):
     assert "is not a run folder" in run_cli("report", tmp_path, expect=2).stderr
 
