@@ -213,31 +213,31 @@ def test_a_namespace_that_nri_bars_is_told_so(kubernetes, gpu_operator):
 
 
 def test_a_release_that_works_needs_no_rights_beyond_its_namespace(kubernetes, gpu_operator):
-    assert requests(kubernetes.deploy("team", VALUES)) == {}
+    assert requests(kubernetes.deploy("alices", VALUES)) == {}
     gpu_operator({})
-    role = ("--clusterrole=cluster-admin", "--user=alice", "--namespace=team")
+    role = ("--clusterrole=cluster-admin", "--user=alice", "--namespace=alices")
     kubernetes.kubectl("create", "rolebinding", "alice", *role)
     upgrade = (
         "upgrade",
         "wattsweep",
         CHART,
         "-n",
-        "team",
+        "alices",
         "--reuse-values",
         "--kube-as-user=alice",
     )
-    set_monitors_ready(kubernetes, "team", 2)
+    set_monitors_ready(kubernetes, "alices", 2)
     kubernetes.helm(*upgrade)
-    assert requests(kubernetes.objects("team")) == {}
+    assert requests(kubernetes.objects("alices")) == {}
 
-    set_monitors_ready(kubernetes, "team", 1)
+    set_monitors_ready(kubernetes, "alices", 1)
     assert "set gpuOperator to cdi, nri or none" in kubernetes.helm(*upgrade, succeeds=False)
     kubernetes.helm(*upgrade, "--set=gpuOperator=cdi")
-    assert requests(kubernetes.objects("team")) == BY_CLASS
+    assert requests(kubernetes.objects("alices")) == BY_CLASS
 
     # Monitors that work because of the class must keep it.
-    set_monitors_ready(kubernetes, "team", 2)
-    assert requests(kubernetes.deploy("team", VALUES)) == BY_CLASS
+    set_monitors_ready(kubernetes, "alices", 2)
+    assert requests(kubernetes.deploy("alices", VALUES)) == BY_CLASS
 
 
 def test_what_the_values_name_wins_over_the_operator(kubernetes, gpu_operator):
