@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from tests.support.cli import cli_argv
+from tests.support.cli import cli_argv, ended_as
 from tests.support.network import obstacle
 from tests.support.skipping import skip_or_fail_in_ci
 from tests.support.sudo import sudo_host
@@ -139,7 +139,7 @@ class DaemonNode:
             timeout=600,
         )
         assert "Traceback" not in done.stdout, done.stdout
-        assert expect in (None, done.returncode), f"{script}\n{done.stdout}"
+        assert ended_as(expect, done.returncode, done.stdout), f"{script}\n{done.stdout}"
         return done.stdout
 
     def start(self, command, *, user, kind=Started, **options):

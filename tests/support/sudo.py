@@ -13,6 +13,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.cli import ended_as
 from tests.support.cluster import with_python_for_all
 from tests.support.programs import program, unpacked_package
 from tests.support.standin import StandIn
@@ -75,7 +76,7 @@ class SudoHost:
             start_new_session=True,  # or sudo would take the terminal that pytest runs in
         )
         assert "Traceback" not in done.stdout, done.stdout
-        assert expect in (None, done.returncode), f"{script}\n{done.stdout}"
+        assert ended_as(expect, done.returncode, done.stdout), f"{script}\n{done.stdout}"
         return done.stdout
 
     def crash(self):
