@@ -174,11 +174,14 @@ def _counter_against_power(
     detail = f"Power: {', '.join(words)}. {throttling}"
     if dropped := figures["impossible_readings"]:
         detail += f" Readings that this board cannot produce, and that were dropped: {dropped}."
+    # Under an uneven load, as a starved host gives, the reads' mean is itself uncertain.
+    error_w = 2 * (figures["power_deviation_w"] or 0.0) / figures["reads"] ** 0.5
     return verdict(
         detail,
         figures,
         (
-            not (counter_w and power_w) or 1 / limit < counter_w / power_w < limit,
+            not (counter_w and power_w)
+            or (power_w - error_w) / limit < counter_w < (power_w + error_w) * limit,
             f"The counter and the power sensor differ by more than a factor of {limit:g}.",
         ),
         *requirements,
