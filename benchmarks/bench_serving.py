@@ -1,7 +1,7 @@
 """`tune --slo` and `govern` on the test server, against clocks that are picked in hindsight.
 
 Name parts to run only those: python -m benchmarks.bench_serving tune govern
-The controllers were developed on the table a100pcie-14b, and on other seeds than these.
+The controllers were developed on other seeds than these.
 """
 
 import sys
@@ -12,7 +12,7 @@ from benchmarks.serving.scores import report_govern, report_surge, report_tune
 
 PARTS = {
     "tune": lambda: report_tune(range(10, 15)),
-    "govern": lambda: report_govern([20]),
+    "govern": lambda: report_govern(range(20, 23)),
     "surge": lambda: report_surge(range(10, 12)),
     "month": report_month,
     "live": report_live,

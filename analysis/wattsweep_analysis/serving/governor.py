@@ -12,6 +12,7 @@ from wattsweep_analysis.serving.history import History, Observation
 from wattsweep_analysis.serving.ladder import Ladder
 from wattsweep_analysis.serving.model import Forecast, Prediction, ServerModel
 from wattsweep_analysis.serving.queue_watch import BreachWatch, QueueWatch
+from wattsweep_analysis.serving.replay import IDLE_AFTER_S, idle_depth
 from wattsweep_analysis.serving.saving import SavingMeter, Turn
 from wattsweep_analysis.serving.status import State, TargetStatus
 from wattsweep_analysis.serving.targets import cheapest_depth, is_surely_missed, limit_s, limits_s
@@ -20,7 +21,7 @@ from wattsweep_core.setting import DEFAULT, Setting
 
 _TURN_S = 8.0
 _FEWEST_REQUESTS = 10
-_LEARNING_TURNS = 15  # with traffic; every third of them is held out
+_LEARNING_TURNS = 12  # with traffic; every third of them is held out
 _TURNS_IN_A_PLAN = 8
 _STEP = 0.1
 _SMALLEST_MOVE = 0.02
@@ -30,13 +31,13 @@ _CAUTION = 1.0
 _AFTER_BREACH_S = 5.0
 _AFTER_BLINDNESS_S = 10.0
 _AFTER_FAULT_S = 60.0
-_IDLE_AFTER_S = 1.0
-_IDLE_DEPTH_SHARE = 2.5
 # How much of a target is aimed at: of the rise that it allows, of a fixed limit, and of the
 # requests that a percentile lets miss.
-_AIM_RISE, _AIM_LIMIT, _AIM_MISSES = 0.91, 0.9, 0.7
+_AIM_RISE, _AIM_LIMIT, _AIM_MISSES = 0.96, 0.9, 0.7
 _AIM_RISE_COARSE = 0.75  # where the page times no tokens, and so forecasts are rougher
+_RISE_ERROR = 0.01  # of a measured rise, whatever its size
 _SPARE_MISSES = 0.35
+_REPAID_IN_S = 900.0  # what the last hour's rise has over or under its aim
 _HARMLESS_RISE, _AFFORDABLE_RISE = 1.03, 1.15
 
 
@@ -47,7 +48,7 @@ class Governor:
         signals: Iterable[str],
         targets: Sequence[LatencyTarget],
         *,
-        holdout: float = 0.03,
+        holdout: float = 0.02,
         start: Setting | None = None,
         seed: int = 0,
     ) -> None:
@@ -133,7 +134,7 @@ class Governor:
             return State.LEARNING if self._is_learning else State.HOLDOUT, 0.0
         if not self._share or self._now_s < self._breached_until_s:
             return State.SURGE, 0.0
-        if self._idle_s >= _IDLE_AFTER_S:
+        if self._idle_s >= IDLE_AFTER_S:
             return State.IDLE, self._idle_depth
         if self._share < 1:
             return State.BUSY, self._ladder.at_most(self._base * self._share)
@@ -229,7 +230,9 @@ class Governor:
             if target.relative:
                 rise = whole.as_run.latencies_s[column] / default.latencies_s[column] - 1
                 aim = (_AIM_RISE if model.sees_tokens else _AIM_RISE_COARSE) * target.most
-                aim += min(max(2 * (aim - rise), -aim), aim if self._is_learning else aim / 2)
+                aim = max(aim - _RISE_ERROR, aim / 2)
+                spare = (aim - rise) * float(model.edges_s[-1]) / _REPAID_IN_S
+                aim += min(max(spare, -aim), aim / 2)
                 aims_s[column] = recent_default[column] * (1 + aim)
                 continue
             aims_s[column] = _AIM_LIMIT * limit_s(target, histogram, 0.0)
@@ -258,13 +261,12 @@ class Governor:
 
     def _choose_idle_depth(self, model: ServerModel) -> float:
         """A low lock where that has been seen to idle on less than the default, or is untried."""
-        depth = self._ladder.at_most(self._base * _IDLE_DEPTH_SHARE)
+        depth = self._ladder.at_most(idle_depth(self._base))
         reads = model.reads
-        idle = (reads.busy_s == 0) & (reads.duration_s > 1.0)
+        idle = (reads.busy_s == 0) & (reads.duration_s > IDLE_AFTER_S)
         powers_w = [
             reads.energy_j[chosen].sum() / reads.duration_s[chosen].sum()
             for chosen in (idle & (reads.depth == 0), idle & (abs(reads.depth - depth) < _STEP))
             if chosen.any()
         ]
-        is_high = depth < 3 * _STEP
-        return 0.0 if is_high or (len(powers_w) == 2 and powers_w[1] >= powers_w[0]) else depth
+        return 0.0 if len(powers_w) == 2 and powers_w[1] >= powers_w[0] else depth

@@ -30,6 +30,9 @@ BIN_S = 2.5
 _MOST_BUSY_SHARE = 0.85
 _MOST_REQUESTS_A_READ = 5.0
 _LONG_PAUSE_S = 1e6
+_QUEUED_SPREAD = 10.0
+IDLE_AFTER_S = 1.0
+_IDLE_DEPTH_SHARE, _SHALLOWEST_IDLE = 4.0, 0.3
 
 
 class Requests(NamedTuple):
@@ -66,6 +69,12 @@ def queued_requests(reads: Reads, latencies: Mapping[str, Latencies]) -> Request
     if (end_s - np.maximum(start_s, 0.0)).sum() > _MOST_BUSY_SHARE * edges_s[-1]:
         return None
     return Requests(read, arrival_s, start_s, end_s)
+
+
+def idle_depth(base_depth: float) -> float:
+    """Where a governor lets the GPUs wait for work: far down, since a high lock idles on more."""
+    depth = base_depth * _IDLE_DEPTH_SHARE
+    return depth if depth >= _SHALLOWEST_IDLE else 0.0
 
 
 def _queued_signal(latencies: Mapping[str, Latencies]) -> str | None:
@@ -119,12 +128,15 @@ class Speeds:
         reach = exposure_over(self._edges_s, reads.depth, requests.start_s, requests.end_s)
         others = np.maximum(reads.running[read] - 1, 0.0)
         columns = [is_first, np.ones(len(read)), size, size**2, size * others, others > 0]
+        columns.append(size * ~is_first)
         rows = np.column_stack([service_s, *columns, reach * service_s[:, None]])
         rows = summed(np.cumsum(is_first), rows)[1:]  # the first may have begun unseen
-        lengths_s, covariates, reach = rows[:, 0], rows[:, 1:7], rows[:, 7:]
+        lengths_s, covariates, reach = rows[:, 0], rows[:, 1:8], rows[:, 8:]
         # By what was asked: weights that followed the measured lengths would bias the fit.
         usual = covariates[:, 1] + covariates[:, 2] / (size.mean() or 1.0)
-        spreads = np.sqrt(1 + 0.1 * usual**2 + 4 * (covariates[:, 1] > 1))
+        # Queued requests share their steps, and a governor serves them at the default, which they
+        # would make look faster than it is. So they count only where few were served alone.
+        spreads = np.sqrt(1 + 0.1 * usual**2) * np.where(covariates[:, 1] > 1, _QUEUED_SPREAD, 1)
         return fit_curve(lengths_s, covariates, reach / lengths_s[:, None], spreads, SLOWDOWN_PRIOR)
 
     def _fit_decode(self, gaps: Latencies) -> DepthCurve:
@@ -179,6 +191,9 @@ class Replay:
         if speeds.gaps is not None:
             self._learn_pace(speeds.gaps, reads, prefill, decode, start, len(read))
         self.as_run = self._outcome(slowdowns, decode[np.minimum(read + 2, len(decode) - 1)], 1.0)
+        # Idle reads share a row once there are a second's worth of them.
+        is_idle = (reads.busy_s == 0) & (reads.duration_s > IDLE_AFTER_S)
+        self._long_idle_s = float(reads.duration_s[start:] @ is_idle[start:])
         self._busy_scale = float(speeds.busy_s[start:].sum()) / self.as_run.busy_s
 
     def at(self, depth: float, load: float, follows_queue: bool) -> tuple[Outcome, float]:
@@ -190,7 +205,10 @@ class Replay:
         prefill_s = float(outcome.service_s.sum())
         energy_j = power.costs.sum() * (outcome.service_s * power.ratio(depths)).sum()
         energy_j += power.costs[0] * power.ratio(depth) * max(busy_s - prefill_s, 0.0)
-        energy_j += self._speeds.idle_w(depth) * (duration_s - busy_s)
+        idle_s = duration_s - busy_s
+        long_s = min(self._long_idle_s, idle_s) if follows_queue else 0.0
+        energy_j += self._speeds.idle_w(depth) * (idle_s - long_s)
+        energy_j += self._speeds.idle_w(idle_depth(depth)) * long_s
         return outcome, float(energy_j / duration_s)
 
     def _slowdowns(self, prefill: Floats, decode: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_FEWEST_TURNS = 8
+_FEWEST_TURNS, _FEWEST_BUSY_TURNS = 6, 4
 _TURNS_IN_A_FIT = 200  # then the fit is closed, so that memory stays flat and drift is followed
 # What one turn hands to the next, and what the sensor makes of a change, do not average out.
 _CARRY_OVER = 0.005
@@ -92,7 +92,7 @@ class SavingMeter:
         turns = np.array(self._held_out)
         energies_j, covariates, asked = turns[:, 0], turns[:, 1:], self._governed[1:]
         busy_turns = np.count_nonzero(covariates[:, 2])
-        if asked[2] and busy_turns < _FEWEST_TURNS / 2:
+        if asked[2] and busy_turns < _FEWEST_BUSY_TURNS:
             return None
         # Of a server that was busy throughout those turns, they do not tell the idle power.
         idle_s, asked_idle_s = covariates[:, 0] - covariates[:, 1], asked[0] - asked[1]
@@ -106,7 +106,8 @@ class SavingMeter:
         residuals_j = (energies_j - design @ costs) / (1 - leverage)
         variance = float(((wanted @ inverse * residuals_j) ** 2).sum())
         variance += float((residuals_j**2).sum()) * asked[0] / covariates[:, 0].sum()
-        quantile = 1.96 + 2.8 / max((busy_turns or len(turns)) - len(used), 1)  # Student's t
+        degrees = max((busy_turns or len(turns)) - len(used), 1)
+        quantile = 1.96 + 2.4 / degrees + 4.5 / degrees**2  # near Student's t, without SciPy
         busy_w = float(energies_j.sum() / covariates[:, 0].sum())
         unknown_j = 0.0 if knows_idle else 0.3 * busy_w * asked_idle_s
         extra_w = abs(costs[1] / sizes[1]) if knows_idle else 0.7 * busy_w

@@ -215,9 +215,9 @@ class Plan:
     )
     holdout: float = JOBS.option(
         parse.precision,
-        "3%",
+        "2%",
         "The share of time, in random turns, that is spent at the default to measure the saving.",
-        default=0.03,
+        default=0.02,
     )
 
     gpus: str | None = GPUS.option(
