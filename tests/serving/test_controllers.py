@@ -161,6 +161,22 @@ def test_a_restarted_server_is_learnt_anew():
     assert min(locks[4 * 230 :]) < 1410
 
 
+def test_nor_does_tuning_mix_its_traffic_with_that_before(tmp_path):
+    serving = VirtualServing(Server(TABLE, poisson(1.5, 120)), WITHIN_25)
+    fetch = serving.fetch
+
+    def restarting():
+        if 100 <= serving.clock.now_s() < 100.25:
+            serving.server.restart(down_s=2)
+        return fetch()
+
+    serving.fetch = restarting
+    serving.tune_into(tmp_path / "run", 120)
+    (answer,) = wattsweep.recommend(tmp_path / "run").recommendations
+    assert answer.verdict is Verdict.INCONCLUSIVE
+    assert "an answer needs 50" in answer.reason
+
+
 def test_gpus_that_rest_while_the_server_works_are_not_its_own():
     serving = VirtualServing(Server(TABLE, poisson(2, 60)), WITHIN_25)
     read = serving.read
@@ -178,6 +194,14 @@ def test_a_surge_brings_the_default_within_a_second():
     assert len(lasting) > 20
     assert {step.setting.core_mhz for step in lasting} == {None}
     assert server.now_s > 150
+
+
+def test_a_bursty_server_idles_far_below_a_base_that_would_idle_on_more_than_the_default():
+    traffic = Traffic("code", 0.1, seed=2)
+    serving = VirtualServing(Server("a100sxm-32b", traffic), ["ttft:mean=+10%"])
+    serving.run(serving.governor(seed=2), 1200)
+    default = at_clock("a100sxm-32b", traffic, None, 1200)
+    assert serving.server.truth().energy_j < 0.97 * default.energy_j
 
 
 def test_a_page_that_stands_still_gives_the_default_until_it_is_back():

@@ -10,6 +10,7 @@ from wattsweep.serving.attach import Attached
 from wattsweep.serving.governing import keep_governing
 from wattsweep.serving.loop import GpuUse, follow_server
 from wattsweep.serving.server_plan import resolve_server
+from wattsweep.serving.tuning import try_settings
 from wattsweep_analysis.serving.choice import Choice
 from wattsweep_analysis.serving.governor import Governor
 from wattsweep_analysis.serving.ladder import Ladder
@@ -57,10 +58,20 @@ class VirtualServing:
         model = ServerModel(history.reads, history.latencies)
         return Choice(model, LADDER, self.targets, headroom).finding()
 
+    def plan(self, **options):
+        values = {"simulate": "a100", "core": f"{CLOCKS_MHZ[0]}:max", "seed": 0, "metric_url": URL}
+        return make_plan({**values, "slo": list(map(str, self.targets)), **options})
+
+    def tune_into(self, out, budget_s):
+        """All of `tune --attach` but its HTTP and its guard."""
+        recorder = open_recorder("tune", out, None, always_stored=True)
+        server = Attached(URL, self.fetch, self.reader, self.clock)
+        resolved = resolve_server(self.plan(budget=budget_s), server, recorder)
+        try_settings(server, resolved, nullcontext(self), recorder)
+
     def governed(self, duration_s, on_update=None, out=None):
         """All of `govern` but its HTTP and its guard."""
-        values = {"simulate": "a100", "core": f"{CLOCKS_MHZ[0]}:max", "seed": 0, "metric_url": URL}
-        plan = make_plan({**values, "slo": list(map(str, self.targets)), "duration": duration_s})
+        plan = self.plan(duration=duration_s)
         recorder = open_recorder("govern", out, on_update, always_stored=False)
         server = Attached(URL, self.fetch, self.reader, self.clock)
         account = Governed(workload=server.name, source=Source.SIMULATED, per="token")

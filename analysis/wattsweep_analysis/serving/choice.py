@@ -18,15 +18,12 @@ _SHORTEST_TRY_S = 2.0
 _CAUTION = 1.0
 _MOST_LOAD = 4.0
 _MODEL_ERROR = 0.01  # of the energy, at 95%
-# A slower or busier server also runs larger batches, which the forecast leaves out. So only part
-# of a relative target's rise is used, and the forecast is asked for more load than is promised.
-_USED_RISE = 0.85
-_LOAD_EXPONENT = 1.5
+# A slower or busier server also runs larger batches, which the forecast leaves out, and the load
+# may pass the headroom. So only this much of a relative target's rise is used.
+_USED_RISE = 0.72
 # The worst burst is likely still to come, and the first part of the room up to a fixed limit
-# brings most of the saving. So only this much of that room is used, as a logarithm,
-_USED_ROOM = 0.6
-# and latency is let rise by no more than this, times the cube root of the requests in its tail.
-_RISE_FOR_ONE_REQUEST = 0.3
+# brings most of the saving. So only this much of that room is used, as a logarithm.
+_USED_ROOM = 0.35
 
 
 class Finding(NamedTuple):
@@ -46,7 +43,10 @@ def deepest_tried(model: ServerModel) -> float:
 
 def energy_margin(model: ServerModel, depth: float) -> float:
     """The half-width at 95% of the log of energy at a depth, against the default's."""
-    return math.hypot(1.96 * float(model.power.log_sd(depth)), _MODEL_ERROR) if depth else 0.0
+    if not depth:
+        return 0.0
+    log_sd = float(model.power.log_sd(depth)) * model.fitted_share_of_energy
+    return math.hypot(1.96 * log_sd, _MODEL_ERROR)
 
 
 def lack_of_traffic(duration_s: float, busy_s: float, requests: float) -> Finding | None:
@@ -119,35 +119,28 @@ class Choice:
         )
 
     def aims_s(self, load: float) -> dict[str, float]:
-        default = self._at(0.0, load)
+        default = self.forecast.at(0.0, load)
         aims_s = limits_s(self._targets, self.forecast, default)
         for target in self._targets:
             default_s, limit_s = default.latencies_s[target.column], aims_s[target.column]
             if target.relative:
                 aims_s[target.column] = default_s * (1 + _USED_RISE * target.most)
-            elif default_s < limit_s and target.signal != "itl":  # gaps do not queue
-                tail = self.forecast.histograms[target.signal].samples * (
-                    1 - (target.quantile or 0.9)
-                )
-                most = 1 + _RISE_FOR_ONE_REQUEST * tail ** (1 / 3)
-                aims_s[target.column] = default_s * min((limit_s / default_s) ** _USED_ROOM, most)
             elif default_s < limit_s:
-                aims_s[target.column] = default_s * (limit_s / default_s) ** _USED_RISE
+                used = _USED_RISE if target.signal == "itl" else _USED_ROOM  # gaps do not queue
+                aims_s[target.column] = default_s * (limit_s / default_s) ** used
         return aims_s
-
-    def _at(self, depth: float, load: float) -> Prediction:
-        return self.forecast.at(depth, load**_LOAD_EXPONENT)
 
     def _cheapest(self, load: float) -> float:
         """Latency is judged at that load, and energy at the one that was seen."""
 
         def predict(depth: float) -> Prediction:
-            return self.forecast.at(depth)._replace(latencies_s=self._at(depth, load).latencies_s)
+            latencies_s = self.forecast.at(depth, load).latencies_s
+            return self.forecast.at(depth)._replace(latencies_s=latencies_s)
 
         return cheapest_depth(self.ladder, self.deepest, predict, self.aims_s(load))
 
     def _holds(self, depth: float, load: float) -> bool:
-        latencies_s = self._at(depth, load).latencies_s
+        latencies_s = self.forecast.at(depth, load).latencies_s
         return all(latencies_s[column] <= aim_s for column, aim_s in self.aims_s(load).items())
 
     def _most_load(self, depth: float) -> float:

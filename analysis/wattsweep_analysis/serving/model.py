@@ -83,6 +83,14 @@ class ServerModel:
         return self.speeds.knows_idle_power or self.speeds.busy_s.sum() > 0.9 * self.edges_s[-1]
 
     @property
+    def fitted_share_of_energy(self) -> float:
+        """The rest was used while idle, which is measured directly."""
+        if not (self.speeds and self.replays_power):
+            return 1.0
+        idle_j = self.speeds.idle_w(self.reads.depth) @ (self.reads.duration_s - self.speeds.busy_s)
+        return float(1 - idle_j / (self.reads.energy_j.sum() or 1.0))
+
+    @property
     def sees_tokens(self) -> bool:
         return self.speeds is not None and self.speeds.gaps is not None
 

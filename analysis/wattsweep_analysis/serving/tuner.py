@@ -41,7 +41,8 @@ class Tuner:
         most_settings: int | None = None,
         seed: int = 0,
     ) -> None:
-        self.history = History(signals)
+        self._signals = list(signals)
+        self.history = History(self._signals)
         self.is_done = False
         self._ladder, self._targets = ladder, targets
         self._budget_s, self._headroom = budget_s, headroom
@@ -62,6 +63,11 @@ class Tuner:
     @property
     def turn_setting(self) -> Setting:
         return self._ladder.setting(self._turns[0])
+
+    def start_afresh(self) -> None:
+        """A server that has restarted may have another model, or other settings."""
+        self.history, self._requests = History(self._signals), 0.0
+        self._turns, self._tried, self._depth = deque([0.0]), {0.0}, 0.0
 
     def lose_sight(self, duration_s: float, energy_j: float) -> None:
         self._now_s += duration_s

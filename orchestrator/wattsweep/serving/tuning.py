@@ -67,10 +67,13 @@ def try_settings(
             recorder.note(f"Settings are tried on live traffic for {rough_duration(budget_s)}.")
             for ladder in offered:
                 tuner = _tuner(resolved, ladder, signals, budget_s)
-                history = tuner.history
+                history, restarts = tuner.history, server.reader.restarts
                 try:
                     for _ in visit.steps(tuner, budget_s, patience_s=_PATIENCE_S):
-                        pass
+                        if server.reader.restarts != restarts:
+                            tuner.start_afresh()
+                            history, restarts = tuner.history, server.reader.restarts
+                            recorder.note("The answer rests only on traffic since the restart.")
                     return
                 except NotSupportedError as error:
                     if ladder is offered[-1]:
