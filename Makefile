@@ -6,17 +6,18 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 	--constraint constraints.txt
 
 SOURCE := core workloads agents analysis orchestrator
-# Most tests wait on a sensor or a child, so three workers fit on two cores.
-PYTEST := $(BIN)/pytest -n 3 --dist loadfile
+# Threads of NumPy and XGBoost would only spin against the other workers.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test training check lint bench lowest rays installs docs lock
 
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
 
+# Most slow tests wait on a sensor or a child, so five workers fit on two cores.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(PYTEST)
+	$(PYTEST) -n 5
 
 # PyTorch, Transformers and Lightning, for tests/training. They are the job's and not ours, so they
 # have an environment of their own.
@@ -27,7 +28,7 @@ training: .venv-training/.installed
 	touch $@
 
 check: lint
-	$(PYTEST) -q -m "not slow"
+	$(PYTEST) -n 2 -q -m "not slow"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -19,6 +19,8 @@ with contextlib.suppress(ModuleNotFoundError):
     )
     settings.load_profile("repeatable")
 
+_LONG_FILES = ("tests/docs", "tests/orchestrator", "tests/rollout", "tests/training")
+
 
 @functools.cache
 def _has_gpu():
@@ -55,6 +57,12 @@ def pytest_configure(config):
     # As a plug-in, because hooks in this file are not called for a folder whose conftest fails.
     if config.option.markexpr.split()[:1] == ["gpu"]:
         config.pluginmanager.register(_PassOverMissingPackages())
+
+
+def pytest_collection_modifyitems(items):
+    """Long files go first and quick ones last, so that parallel workers end together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda i: (i.path not in slow_files, not i.nodeid.startswith(_LONG_FILES)))
 
 
 @pytest.fixture(autouse=True)
