@@ -12,6 +12,7 @@ from tests.support.cli import run_cli
 from tests.support.spanning import Lockstep
 from tests.support.standin import StandIn
 from wattsweep.updates import Note
+from wattsweep_core.store.reader import open_run
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +40,7 @@ def test_the_gpu_that_waits_is_lowered_and_the_answer_stays_that_of_the_common_s
     assert re.search(r"GPU 0 on \S+: default GPU 1 on \S+: core 1200 MHz$", said)
     (answer,) = wattsweep.recommend(tuned.run).recommendations
     assert answer.core_mhz is None
+    assert {point.phase for point in open_run(tuned.run).points} == {"search", "balance"}
 
 
 @pytest.mark.parametrize(

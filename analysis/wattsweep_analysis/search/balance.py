@@ -51,6 +51,17 @@ class _Result(NamedTuple):
     energy_j: float  # with the host's, if the goal counts that
     rows: Sequence[Point]
 
+    def may_be_as_fast_as(self, other: "_Result") -> bool:
+        margin = math.hypot(self._time_margin, other._time_margin)
+        return self.time_s <= other.time_s * (1 + 2 * _UNNOTICED + margin)
+
+    @property
+    def _time_margin(self) -> float:
+        highs = (
+            row.time_s_high / row.time_s for row in self.rows if row.time_s and row.time_s_high
+        )
+        return max(highs, default=1.0) - 1
+
 
 class _UnusableError(Exception):
     pass
@@ -115,22 +126,25 @@ class Balancing:
         usual = yield from self._measure(common)
         all_low = yield from self._measure((self._at(lowest),) * count)
         times_s = self._times_s(levels, all_low.time_s, top, usual.time_s)
-        shares = [0.0] * count
+        shares, clear_shares = [0.0] * count, [0.0] * count
         for members in _classes([row.power_w or 0.0 for row in usual.rows]):
             probe = [self._at(lowest) if gpu in members else self._common for gpu in range(count)]
-            time_s = (yield from self._measure(tuple(probe))).time_s
-            for gpu in members if time_s > usual.time_s * (1 + _UNNOTICED) else ():
-                shares[gpu] = time_s / all_low.time_s
+            probed = yield from self._measure(tuple(probe))
+            for gpu in members if probed.time_s > usual.time_s * (1 + _UNNOTICED) else ():
+                shares[gpu] = probed.time_s / all_low.time_s
+                clear_shares[gpu] = 0.0 if probed.may_be_as_fast_as(usual) else shares[gpu]
         balance = _not_kept("every lower setting slowed the job.")
         for spare in _SPARE_TIMES:
             allowed_s = usual.time_s * (1 - spare)
-            fitting = ([v for v in levels if share * times_s[v] <= allowed_s] for share in shares)
+            # At first, a slowdown that may be noise is taken for none. The confirmation decides.
+            taken = clear_shares if spare == _SPARE_TIMES[0] else shares
+            fitting = ([v for v in levels if share * times_s[v] <= allowed_s] for share in taken)
             settings = tuple(self._at(own[0]) if own else self._common for own in fitting)
             if settings == common:
                 return balance if spare > _SPARE_TIMES[0] else _not_kept("no GPU waits for others.")
             found = yield from self._measure(settings)
             is_last = spare == _SPARE_TIMES[-1]
-            if found.time_s <= usual.time_s * (1 + 2 * _UNNOTICED) or is_last:
+            if found.may_be_as_fast_as(usual) or is_last:
                 balance = yield from self._confirm(common, settings)
                 if balance.is_kept or self._allows(balance.slowdown or 0.0):
                     break

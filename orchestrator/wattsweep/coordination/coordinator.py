@@ -35,7 +35,7 @@ from wattsweep_core.errors import (
     RestoreError,
     WattsweepError,
 )
-from wattsweep_core.point import Phase, Point, Status
+from wattsweep_core.point import OUTSIDE_SEARCH, Point, Status
 from wattsweep_core.schema import points_to_batch
 
 
@@ -197,7 +197,7 @@ class Coordinator:
         else:
             state.trial = self._new_trial(state, request)
             state.awaited = {state.group.uuids[0]}
-            self._under_way += request.phase is not Phase.HOLD
+            self._under_way += request.phase not in OUTSIDE_SEARCH
             if self._keeper:
                 self._last_trials[state.group] = state.trial
             self._recorder(
@@ -237,7 +237,7 @@ class Coordinator:
             return None
         error, state.error, state.lost_s = state.error, None, None
         trial, state.trial = state.trial, None
-        self._under_way -= trial is not None and trial.phase is not Phase.HOLD
+        self._under_way -= trial is not None and trial.phase not in OUTSIDE_SEARCH
         if state.retired:
             if isinstance(error, RestoreError):
                 self._session.unrestored.append(error)
@@ -247,7 +247,7 @@ class Coordinator:
             state.faults_in_a_row = 0
             status = rows.column("status")[0].as_py()
             is_over = self._keeper is not None and self._keeper.jobs[state.group].is_over
-            if is_over and status != Status.OK and trial and trial.phase is Phase.HOLD:
+            if is_over and status != Status.OK and trial and trial.phase in OUTSIDE_SEARCH:
                 state.request = None  # the job's end, good or bad, is no fault in the tuning
                 return None
             if status == Status.FAILED and self._takes_back(state, is_loss=False):
@@ -318,7 +318,7 @@ class Coordinator:
         trials = self._recorder.add_trials([rows for _, rows in outcomes])
         for (state, _), points in zip(outcomes, trials, strict=True):
             assert state.request is not None
-            self._done += state.request.phase is not Phase.HOLD
+            self._done += state.request.phase not in OUTSIDE_SEARCH
             self._schedule.tell(state.group, state.request, points)
             for is_loss in (False, True) if self._tries else ():  # a default comes round again
                 del self._tries[self._point_of(state.group, state.request), is_loss]

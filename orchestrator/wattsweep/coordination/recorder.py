@@ -31,7 +31,7 @@ from wattsweep_agents.messages import Samples
 from wattsweep_core.account import as_invoking_user
 from wattsweep_core.errors import InputError, StoreError
 from wattsweep_core.plain import to_plain
-from wattsweep_core.point import Phase, Point, Status
+from wattsweep_core.point import OUTSIDE_SEARCH, Point, Status
 from wattsweep_core.schema import (
     POINT_SCHEMA,
     SAMPLE_SCHEMA,
@@ -166,7 +166,7 @@ class Recorder:
             self._store_points()
         points = points_from_arrow(together)
         if self._kind != "sweep":
-            self.points += [point for point in points if point.phase is not Phase.HOLD]
+            self.points += [point for point in points if point.phase not in OUTSIDE_SEARCH]
         self.statuses.update(point.status for point in points if point.job_phase is None)
         self.is_whole &= not self.statuses[Status.FAILED]
         rows = iter(points)

@@ -78,7 +78,9 @@ class WorkloadSearch:
                     search_round=self._round,
                 )
             if settings := self._ask_balancing():
-                return self._after_search(Phase.HOLD, settings, self._watch_in_balancing(settings))
+                return self._after_search(
+                    Phase.BALANCE, settings, self._watch_in_balancing(settings)
+                )
             if not (self._holds and any(point.per == "step" for point in self._points)):
                 return None
             self._hold, self._restarts = Hold(self._points, self._goal, self.balance), 0

@@ -1,6 +1,7 @@
 """Balancing, on noisy jobs whose steps end when their slowest GPU is done."""
 
 import random
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -102,3 +103,14 @@ def test_trials_that_fail_end_it():
 @pytest.mark.parametrize(("common_high", "is_kept"), [(0.045, True), (0.08, False)])
 def test_the_doubt_about_the_common_settings_slowdown_counts(common_high, is_kept):
     assert Job([1.0, 0.7]).balanced(common_high=common_high).is_kept == is_kept
+
+
+def test_a_probe_that_noise_has_slowed_does_not_pass_for_a_gpu_without_slack():
+    job = Job([1.0, 0.3], noise=0.0001)
+
+    def rows(settings):
+        luck = 1.02 if job.trials in (3, 4) else 1.0  # each GPU is lowered alone
+        own = (replace(row, time_s=row.time_s * luck) for row in job.rows(settings))
+        return [replace(row, time_s_high=row.time_s * luck) for row in own]
+
+    assert [own.core_mhz for own in job.balanced(rows).settings.values()] == [1800, 1080]

@@ -9,7 +9,7 @@ from wattsweep.updates import Note
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.search import Tuning
 from wattsweep_core.gpu import Source
-from wattsweep_core.point import OUTSIDE_SEARCH, Point
+from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import DEFAULT, Setting
 from wattsweep_core.specs import CommandSpec
 
@@ -84,7 +84,7 @@ def balanced():
 
 
 def test_no_long_phase_of_the_users_job_is_left_at_a_probe(balanced):
-    probes = [request for request in balanced.requests if request.phase in OUTSIDE_SEARCH]
+    probes = [request for request in balanced.requests if request.phase is Phase.BALANCE]
     assert len(probes) > 8
     for probe in probes:
         assert probe.watch.phases.default == DEFAULT
