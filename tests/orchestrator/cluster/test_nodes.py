@@ -95,8 +95,10 @@ def test_a_group_runs_one_command_as_the_nodes_user_with_only_the_named_variable
     selection = ("--gpus", ",".join(node.gpus.uuids), "--gpus-per-job", 2, "--core", 900)
     variables = ("--env", "NAMED", "--env", "GIVEN=2", "--out", out)
     command = job("id -u > uid; nice > nice; env > env", work=0.1)
-    sweep(cluster, *selection, *QUICK, *variables, "--", *command, env={"NAMED": "1", "OWN": "1"})
+    own = {"NAMED": "1", "OWN": "1"}
+    done = sweep(cluster, *selection, *QUICK, *variables, "--", *command, env=own, expect=None)
 
+    assert open_run(out).manifest.is_complete, done.stderr
     assert int((work / "uid").read_text()) == pwd.getpwnam("nobody").pw_uid
     assert int((work / "nice").read_text()) == os.nice(0)
     env = dict(line.split("=", 1) for line in (work / "env").read_text().splitlines())
@@ -147,7 +149,7 @@ def test_a_killed_coordinator_is_resumed_on_nodes_whose_clocks_disagree(cluster)
     wait_until(lambda: all(node.is_as_found for node in nodes))
     before = open_run(out).points
 
-    cluster.run("resume", out, wrapper=ahead)
+    cluster.run("resume", out, wrapper=ahead, expect=None)  # it may be inconclusive
     run = open_run(out)
     assert run.manifest.state is RunState.COMPLETE
     assert run.points[: len(before)] == before

@@ -89,7 +89,7 @@ def sweep_of_one_free_gpu(cluster, stock, *flags):
         running.wait_for((folder / "run" / "manifest.json").exists)
         wait_until(lambda: stock.free_gpus() == 1)
         (folder / "go-on").touch()
-        done = running.finish()
+        done = running.finish(expect=None)  # it may be inconclusive
     wait_until(lambda: stock.free_gpus() == 2)
     assert json.loads(done.stdout)["state"] == "complete"
     assert "Ray's tasks hold 1 GPU" in done.stderr

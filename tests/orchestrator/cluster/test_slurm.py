@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import time
 from pathlib import Path
 
 import psutil
@@ -99,6 +100,7 @@ def test_a_sweep_that_runs_out_of_time_ends_well_and_is_finished_by_the_next(slu
 
     def has_points():
         assert slurm.state(batch) in ("PENDING", "RUNNING"), slurm.logs()
+        time.sleep(0.2)
         return (out / "manifest.json").exists() and open_run(out).points
 
     wait_until(has_points, 240)
@@ -107,7 +109,10 @@ def test_a_sweep_that_runs_out_of_time_ends_well_and_is_finished_by_the_next(slu
     assert open_run(out).manifest.state is RunState.PARTIAL
     assert not any(locks(slurm))
 
-    slurm.wait_for(submit_script(slurm, *arguments), "COMPLETED")
+    # So short a sweep may be inconclusive, and its exit code then makes the job a failed one.
+    batch = submit_script(slurm, *arguments)
+    wait_until(lambda: time.sleep(0.2) or slurm.state(batch) in ("COMPLETED", "FAILED"), 240)
+    assert open_run(out).manifest.is_complete, output_of(slurm, batch)
     points = open_run(out).points
     clocks_mhz = [point.core_mhz for point in points if not point.is_default]
     assert len(clocks_mhz) == len(set(clocks_mhz)) == 8
