@@ -84,6 +84,8 @@ def survive(case):
         job = Lockstep(cluster.folder, [0.2, 0.2])
         argv = job.argv if launch == "each" else job.launched_on(cluster.nodes)
         flags = ("--address", cluster.address, "--launch", launch, "--lease", LEASE_S)
+        if fault is kill_coordinator and launch == "once":
+            flags += ("--leave-running",)  # or its launcher ends with it, as a job on one node does
         with cluster.running(*COMMANDS[name], *flags, "--", *argv) as command:
             command.wait_for(
                 lambda: job.has_started and not any(node.is_as_found for node in cluster.nodes)
