@@ -99,6 +99,8 @@ def test_pointing_shows_a_row_and_rings_it_in_the_other_plots(browser, tmp_path)
         expect(page.locator("#tip")).to_be_hidden()
         page.locator(f"{ENERGY} > svg").press("ArrowRight")
         expect(page.locator("#tip b")).to_have_text("core 800 MHz")
+        page.keyboard.press("Escape")
+        expect(page.locator("#tip")).to_be_hidden()
 
 
 def test_a_click_shows_that_settings_trace_and_every_trial_has_one(page, survey):

@@ -137,6 +137,7 @@ class Plot {
     picture.onkeydown = (event) => {
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (step) this.tell(this.rows.at((this.rows.indexOf(this.row) + step) % this.rows.length) ?? null);
+      if (event.key === "Escape") this.tell(null);
       if (event.key !== "Enter") return;
       event.preventDefault(); // or it would open the list that the pick gives the focus to
       this.pick(this.row);
