@@ -47,7 +47,8 @@ def find_moments(sheet: Sheet, told: int | None = None) -> Moments | None:
                 for a, b in zip(sheet.columns[date], cells, strict=True)
             ]
         elif not re.search(r"\d:\d|\dT\d", firsts[column]):
-            if (times_s := _unix_times_s(sheet, column)) is not None:
+            is_small = re.fullmatch(r"\d{1,8}(\.\d*)?", firsts[column])  # which spares reading them
+            if not is_small and (times_s := _unix_times_s(sheet, column)) is not None:
                 return Moments(column, times_s, True)
             continue
         return Moments(column, _dated_s(sheet, column, cells), True)
