@@ -110,8 +110,9 @@ def choose(curve: Curve, goal: Goal) -> Decision:
 def choose_on_fit(fit: Curve, goal: Goal) -> Decision:
     """The default is kept only if the noise does not hide a setting that is worth having."""
     choice = choose(fit, goal)
-    unhurried = replace(goal, max_slowdown=None)
-    if choice.verdict is not Verdict.KEEP_DEFAULT or (ranking := _rank(fit, unhurried)) is None:
+    if choice.verdict is not Verdict.KEEP_DEFAULT:
+        return choice
+    if (ranking := _rank(fit, replace(goal, max_slowdown=None))) is None:
         return choice
     least_costs, least_times = (
         own.values / np.exp(np.fmax(own.margins, 0)) for own in (ranking.cost, ranking.points.time)

@@ -220,7 +220,7 @@ def _judge(fields: Fields) -> list[str]:
 
 def _flag_idle_gpus(fields: Fields) -> list[str]:
     """nvidia-smi logs every GPU of a node, and those that the job left alone are no part of it."""
-    flagged = []
+    flagged: list[int] = []
     for points in grouped(range(len(fields["flags"])), fields["trial_id"].__getitem__).values():
         utilizations = fields["utilization"][points]
         if (utilizations >= _IDLE_UTILIZATION).any():
