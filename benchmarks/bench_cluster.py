@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.cluster import Cluster
 from tests.support.network import obstacle
 
-PARTS = ("fleet", "samples")
+PARTS = ("fleet", "samples", "trials")
 
 
 def main() -> int:

@@ -22,7 +22,7 @@ from wattsweep.plans.plan import make_plan
 from wattsweep.updates import GpuReleased, RunStarted, TrialFinished
 from wattsweep_core.point import Point, Status
 
-AGENTS, SENDERS, SAMPLE_HZ = 32, 8, 20
+AGENTS, SENDERS, SAMPLE_HZ, POINT_S = 32, 8, 20, 5
 GRID = {"workloads": "gemm,stream,fft,stencil,spmv,nbody,scan,kmeans", "core": "300:max:64"}
 # Rows in a batch, and batches from each sender. A point of five seconds has 100 rows.
 FLOODS = ((1000, 250), (100, 1500))
@@ -88,15 +88,29 @@ def fleet(address: str, **more_axes: str) -> None:
         )
 
 
+def flooding(rows: int, batches: int, gpu_spec):
+    return Flooding(**vars(gpu_spec), rows=rows, batches=batches)
+
+
+def trials(address: str) -> None:
+    """All that a point costs above its agent: the request, the samples, the row and its sync."""
+    rows = POINT_S * SAMPLE_HZ
+    options = {"simulate": f"a100x{AGENTS}", **GRID, "power": "min:max:12"}
+    timed, points, stored = ours(address, options, partial(flooding, rows, 1))
+    assert stored == rows * len(points)
+    rate = len(points) / timed.work_s
+    print(
+        f"| Whole trials of {rows} samples, from {AGENTS} agents | {rate:,.0f} a second; "
+        f"{rate * POINT_S:,.0f} GPUs with points of {POINT_S} s | |"
+    )
+
+
 def samples(address: str) -> None:
     for rows, batches in FLOODS:
         theirs = bare(address, SENDERS, sample_batch(rows), batches)
 
-        def flooding(gpu_spec, rows=rows, batches=batches):
-            return Flooding(**vars(gpu_spec), rows=rows, batches=batches)
-
         options = {"simulate": f"a100x{SENDERS}", "workloads": "gemm", "observe": True}
-        timed, _, stored = ours(address, options, flooding)
+        timed, _, stored = ours(address, options, partial(flooding, rows, batches))
         assert stored == SENDERS * batches * rows
         rate = stored / timed.work_s
         print(
@@ -110,5 +124,5 @@ def samples(address: str) -> None:
 if __name__ == "__main__":
     print("| | Measured | Target |\n|---|---|---|")
     for part in sys.argv[2:]:
-        parts = {"fleet": fleet, "long": partial(fleet, power="300,400"), "samples": samples}
-        parts[part](sys.argv[1])
+        parts = {"fleet": fleet, "samples": samples, "trials": trials}
+        (parts | {"long": partial(fleet, power="300,400")})[part](sys.argv[1])

@@ -120,29 +120,34 @@ class WorkQueue:
 
 
 class StealingGroup:
-    """Queues that share work. The heap is corrected only when it is looked at."""
+    """Queues that share work. A heap is corrected only when it is looked at."""
 
     def __init__(self) -> None:
         self.queues: dict[int, WorkQueue] = {}
         self.proven: set[str] = set()  # the workloads that have run at some queue
         self.failures: Counter[str] = Counter()  # at how many queues each has failed
-        self._heap: list[tuple[int, int]] = []
+        # One for each workload that queues end with, and under None one of all queues.
+        self._heaps: dict[str | None, list[tuple[int, int]]] = {}
 
-    def note_growth(self, queue: WorkQueue) -> None:
+    def note_new_end(self, queue: WorkQueue) -> None:
+        """After requests were added to its end, or taken from there."""
         self.queues[queue.group.number] = queue
-        heapq.heappush(self._heap, (-len(queue.requests), queue.group.number))
+        for key in (None, queue.requests[-1].workload.name) if queue.requests else ():
+            entry = (-len(queue.requests), queue.group.number)
+            heapq.heappush(self._heaps.setdefault(key, []), entry)
 
-    def longest_queue(self) -> deque[TrialRequest]:
-        while self._heap:
-            noted, number = self._heap[0]
+    def longest_queue(self, ending_with: str | None = None) -> WorkQueue | None:
+        heap = self._heaps.get(ending_with, [])
+        while heap:
+            noted, number = heap[0]
             requests = self.queues[number].requests if number in self.queues else deque()
-            if not requests:
-                heapq.heappop(self._heap)
+            if not requests or ending_with not in (None, requests[-1].workload.name):
+                heapq.heappop(heap)
             elif len(requests) == -noted:
-                return requests
+                return self.queues[number]
             else:
-                heapq.heapreplace(self._heap, (-len(requests), number))
-        return deque()
+                heapq.heapreplace(heap, (-len(requests), number))
+        return None
 
     def least_loaded(self, workload: str | None = None) -> WorkQueue | None:
         """The queue with the least to do, of those at which the workload may yet run."""
@@ -190,7 +195,7 @@ class GridSchedule:
                 self._queues[group] = WorkQueue(
                     group, assignment.pool, deque(requests * rounds), peers
                 )
-                peers.note_growth(self._queues[group])
+                peers.note_new_end(self._queues[group])
         self.trials_left = sum(1 for group in self._queues for _ in self.preview(group))
 
     def preview(self, group: GpuGroup) -> Iterator[TrialRequest]:
@@ -247,7 +252,7 @@ class GridSchedule:
             return  # it is asked for again, since it is still lacking
         self.trials_left += 1
         queue.requests.append(request)
-        queue.peers.note_growth(queue)
+        queue.peers.note_new_end(queue)
         self._has_moved_work = True
         default = queue.defaults[request.workload.name]
         default.setbacks_in_a_row += 1
@@ -297,7 +302,7 @@ class GridSchedule:
                 self._drop(queue, request, status, reason)
         else:
             receiver.requests.extend(requests)
-            receiver.peers.note_growth(receiver)
+            receiver.peers.note_new_end(receiver)
             self._has_moved_work = True
 
     def _is_stale(self, default: DefaultState) -> bool:
@@ -308,14 +313,21 @@ class GridSchedule:
         )
 
     def _take_work(self, queue: WorkQueue) -> bool:
-        """Half of the longest queue, unless the default that it needs would eat the gain."""
-        if not self._takes_work or not (longest := queue.peers.longest_queue()):
+        """Half of a peer's queue: the one that gives the most, less the default that it needs."""
+        if not self._takes_work:
             return False
-        workload = longest[-1].workload.name
-        has_default = workload in queue.defaults
-        count = 0 if queue.cannot_run(workload) else (len(longest) + has_default) // 2
-        if count:
-            queue.requests.extendleft(longest.pop() for _ in range(count))
-            queue.peers.note_growth(queue)
-            self.trials_left += not has_default
-        return bool(count)
+        peers = filter(None, map(queue.peers.longest_queue, (*queue.defaults, None)))
+        peer = max(peers, key=lambda peer: _takeable(queue, peer), default=None)
+        if peer is None or not (count := _takeable(queue, peer) // 2):
+            return False
+        self.trials_left += peer.requests[-1].workload.name not in queue.defaults
+        queue.requests.extendleft(peer.requests.pop() for _ in range(count))
+        queue.peers.note_new_end(queue)
+        queue.peers.note_new_end(peer)
+        return True
+
+
+def _takeable(queue: WorkQueue, peer: WorkQueue) -> int:
+    """The trials that the two would share, with the peer's present one and less a new default."""
+    workload = peer.requests[-1].workload.name
+    return 0 if queue.cannot_run(workload) else len(peer.requests) + (workload in queue.defaults)

@@ -51,6 +51,14 @@ def test_idle_gpus_take_work_from_a_slow_one(tmp_path):
     assert sweep.engine.now_s <= 24  # its own share would have taken it 66 s
 
 
+def test_an_idle_gpu_takes_the_last_point_of_a_peer_whose_workload_it_has_measured(tmp_path):
+    """Each workload has two GPUs. The longest queue would need a default, and so gains nothing."""
+    speeds = {"duration_s": lambda gpu: (2.0, 2.0, 1.0, 3.0)[gpu]}
+    sweep = Sweep(tmp_path, workloads="gemm,stream", core="600:max:4", **speeds)
+    sweep.assert_each_point_once(8)
+    assert sweep.share() == {0: 2, 1: 2, 2: 3, 3: 1}
+
+
 def test_more_gpus_than_points_measure_no_needless_default(tmp_path):
     sweep = Sweep(tmp_path, simulate="a100x8", core="900,1200")
     sweep.assert_each_point_once(2)

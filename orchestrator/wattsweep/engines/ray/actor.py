@@ -10,6 +10,7 @@ import pickle
 import queue
 import signal
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import ray
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _PEER_TIMEOUT_S = 60.0
 _MOST_EVENTS_PER_ITEM = 8
+_LINGER_S = 0.02  # so that a trial's last samples and its rows travel together
 
 
 def become_agent() -> None:
@@ -64,8 +66,10 @@ class AgentActor:
         self._agent.perform_in_thread(request, [RemoteGpu(peer) for peer in peers], events.put)
         is_last = False
         while not is_last:
-            waiting = min(events.qsize(), _MOST_EVENTS_PER_ITEM)
-            item = [events.get() for _ in range(max(waiting, 1))]
+            item = [events.get()]
+            with suppress(queue.Empty):
+                while len(item) < _MOST_EVENTS_PER_ITEM and not isinstance(item[-1], Finished):
+                    item.append(events.get(timeout=_LINGER_S))
             is_last = isinstance(item[-1], Finished)
             yield pickle.dumps(item), is_last
 

@@ -75,6 +75,9 @@ def ray_environment(folder: Path, caller: Mapping[str, str], token: str) -> dict
         "RAY_memory_monitor_refresh_ms": "0",
         # Optional. Nobody reads Ray's record of each call, which costs as much as the calls.
         "RAY_task_events_report_interval_ms": "0",
+        # Optional. Above 100 kB, a few batches of samples would go through two object stores, at
+        # six times the CPU time.
+        "RAY_max_direct_call_object_size": str(2 * 2**20),
         # Optional. NumPy would start a spinning thread for each core in every agent.
         "OPENBLAS_NUM_THREADS": "1",
         # Optional. Arrow's own allocator reserves megabytes for an agent's few small batches.
