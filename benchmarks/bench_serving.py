@@ -12,7 +12,7 @@ from benchmarks.serving.scores import report_govern, report_surge, report_tune
 
 PARTS = {
     "tune": lambda: report_tune(range(10, 15)),
-    "govern": lambda: report_govern(range(20, 23)),
+    "govern": lambda: report_govern(range(30, 33)),
     "surge": lambda: report_surge(range(10, 12)),
     "month": report_month,
     "live": report_live,

@@ -1,9 +1,12 @@
 """`tune`, `govern` and a surge in virtual time, each beside what it is compared with."""
 
+import math
 import time
 from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks.serving.cases import GOALS, HOUR_S, SHARES, Outcome, loads
 from benchmarks.serving.rivals import best_saving, high_while_waiting, one_clock
@@ -19,6 +22,7 @@ class Tuned(NamedTuple):
     meets: bool
     saving: float  # no more than the best's, so that a clock that misses earns nothing by it
     best: float
+    is_covered: bool  # no later quarter of an hour is busier than the answer says it holds for
 
 
 class Governed(NamedTuple):
@@ -39,7 +43,10 @@ def tuned(load, goal):
     default = one_clock(load, None, TUNED_S)
     rest = one_clock(load, LADDER.setting(found.depth).core_mhz, TUNED_S)
     best = best_saving(one_clock, load, targets, TUNED_S)
-    return Tuned(rest.meets(targets, default), min(rest.saving(default), best), best)
+    _, requests = next(iter(load.traffic))
+    seen, *later = np.bincount((requests[:, 0] // TUNED_S).astype(int))
+    is_covered = max(later) <= (found.holds_to_load or math.inf) * seen
+    return Tuned(rest.meets(targets, default), min(rest.saving(default), best), best, is_covered)
 
 
 def governed(load, goal):
@@ -87,6 +94,8 @@ def report_tune(seeds):
         print(f"{label} {sum(r.meets for r in own)} of {len(own)} | {savings} |", flush=True)
     met, share = _mean(everything, "meets"), _mean(everything, "saving") / _mean(everything, "best")
     print(f"\nMet in {met:.1%} of {len(everything)} runs (target 95%){verdict(met >= 0.95)}.")
+    covered = [result.meets for result in everything if result.is_covered]
+    print(f"Met in {sum(covered)} of the {len(covered)} whose load stayed under the stated one.")
     print(f"{share:.1%} of the best clock's saving (target 85%){verdict(share >= 0.85)}.")
 
 

@@ -83,6 +83,16 @@ def test_so_does_governing_and_it_says_why():
     assert sum("already misses ttft:p90=100ms" in getattr(n, "text", "") for n in notes) == 1
 
 
+def test_also_where_the_default_begins_to_miss_it_only_later():
+    ((_, calm),), ((_, busy),) = poisson(0.7, 150), poisson(3, 330, seed=1)
+    traffic = listed([*calm, *(busy + np.array([calm[-1, 0], 0, 0]))])
+    serving, notes = VirtualServing(Server(TABLE, traffic), ["ttft:p99=1s"]), []
+    account = serving.governed(420, notes.append)
+    assert account.state_s[State.SAVING] > 0
+    assert (account.state, account.setting.core_mhz) == (State.DEFAULT_MISSES, None)
+    assert any("already misses ttft:p99=1s" in getattr(note, "text", "") for note in notes)
+
+
 def test_workers_that_answer_in_turns_are_refused_before_any_change():
     serving = VirtualServing(Server(TABLE, poisson(2, 200), workers=2).advance(60), WITHIN_25)
     serving.clock.sleep(60)
@@ -101,6 +111,8 @@ def test_the_governor_saves_what_it_reports_within_its_targets(tmp_path):
     assert 0.15 < account.energy_saving_low < saving < account.energy_saving_high
     rows = wattsweep.open_run(account.run).points
     assert sum(row.power_w * row.window_s for row in rows) == pytest.approx(truth.energy_j, 0.01)
+    with pytest.raises(InputError, match=r"a run of `govern`.* of the GPUs' energy saved"):
+        wattsweep.report(account.run)
 
 
 class UnderLoadGenerator(Server):

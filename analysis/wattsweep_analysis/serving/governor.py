@@ -38,6 +38,7 @@ _AIM_RISE_COARSE = 0.75  # where the page times no tokens, and so forecasts are 
 _RISE_ERROR = 0.01  # of a measured rise, whatever its size
 _SPARE_MISSES = 0.35
 _REPAID_IN_S = 900.0  # what the last hour's rise has over or under its aim
+_CLEAR_MISS = 1.1
 _HARMLESS_RISE, _AFFORDABLE_RISE = 1.03, 1.15
 
 
@@ -207,12 +208,16 @@ class Governor:
             )
             for target in self._targets
         ]
-        # Early in an hour, one burst may make a miss that the rest of it undoes.
+        # Early in an hour, one burst may make a narrow miss that the rest of it undoes.
         missed = [
             status
             for target, status in zip(self._targets, self.statuses, strict=True)
             if not (target.relative or status.is_met)
-            and (not self._deepest or is_surely_missed(target, whole))
+            and (
+                not self._deepest
+                or status.default_latency_s > _CLEAR_MISS * status.limit_s
+                or is_surely_missed(target, whole)
+            )
         ]
         self._missed = State.TARGET_MISSED if missed else None
         if any(status.default_latency_s > status.limit_s for status in missed):
@@ -240,7 +245,7 @@ class Governor:
                 continue
             misses = histogram.over(target.most) / histogram.samples / (1 - target.quantile)
             if misses > _AIM_MISSES:
-                aims_s[column] = min(aims_s[column], recent_default[column] * _HARMLESS_RISE)
+                aims_s[column] = recent_default[column] * _HARMLESS_RISE
             else:
                 # A busy stretch may miss more often than its share, while the hour can afford it.
                 rise = _AFFORDABLE_RISE if misses < _SPARE_MISSES else _HARMLESS_RISE

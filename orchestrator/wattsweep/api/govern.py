@@ -29,10 +29,10 @@ def govern(
     on_update: OnUpdate | None = None,
     **options: Unpack[GovernOptions],
 ) -> Governed:
-    """Keep a running server at the cheapest setting that meets its latency targets. Needs root.
+    """Keep a running server at the cheapest setting that meets its latency targets.
 
-    It returns after `duration`, or at Ctrl-C, with the GPUs put back. Without `duration` it also
-    waits for a server that is not up yet.
+    It needs the daemon, or root. It returns after `duration`, or at Ctrl-C, with the GPUs put back.
+    Without `duration` it also waits for a server that is not up yet.
 
     Args:
         out: a new folder, if a row is to be stored for each setting and quarter of an hour.
@@ -66,7 +66,6 @@ def govern(
         collector.account = account = Governed(
             workload=server.name, source=gpu.source, per=series.per
         )
-        recorder.note(f"Governing {server.name} within {' and '.join(plan.slo)}.")
         start = tuned.setting if tuned else None
         keep_governing(server, resolved, ServerGpus(resolved), recorder, account, start)
     return account

@@ -125,6 +125,13 @@ def recommend_from(
     """For the run's own goal, except for the parts of one that `plan` gives."""
     if isinstance(baseline, str):
         baseline = parse_baseline(baseline)
+    if loaded.run and loaded.run.manifest.kind == "govern":
+        saving = "".join(f" {note}" for note in loaded.run.manifest.notes if "energy saved" in note)
+        raise InputError(
+            f"{loaded.run.path} is a run of `govern`, whose clocks followed the load and so cannot "
+            f"be compared.{saving}",
+            "`wattsweep export` shows its rows. For one setting and a report, use `tune --attach`.",
+        )
     points, goal = _select(loaded, workloads), plan.goal_over(loaded.goal)
     if loaded.run and is_server_tuning(loaded.run) and not (raw or baseline):
         result = recommend_for_server(loaded.run, goal, assumptions)

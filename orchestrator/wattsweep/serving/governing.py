@@ -22,6 +22,7 @@ from wattsweep_core.setting import DEFAULT, Setting
 _ROWS_EVERY_S = 900.0
 _SAVING_EVERY_S = 8.0
 _LONG_IDLE_S = 300.0
+_SETTLED_S = 600.0
 _REPEAT_AFTER_S = 3600.0
 
 
@@ -36,6 +37,7 @@ def keep_governing(
     """Until the plan's time is up, or Ctrl-C. `account` is kept up to date."""
     plan, offered = resolved.plan, ladders(resolved, recorder)
     with visiting(server, resolved, gpus, recorder, Phase.HOLD) as visit:
+        recorder.note(f"Governing {server.name} within {' and '.join(plan.slo)}.")
         recorder.outlives_faults = True
         for ladder in offered:
             signals = server.reader.series.signals
@@ -134,6 +136,12 @@ class _Bookkeeper:
                     own.target,
                     f"{own.target} is missed, at {latency}. The default is in force until it is "
                     "met again.",
+                )
+            elif not own.is_met and account.duration_s >= _SETTLED_S:
+                self._tell(
+                    f"near {own.target}",
+                    f"{own.target} is missed so far, at {latency}, where the default would give "
+                    f"{default}. The clock is held higher until it is met again.",
                 )
 
     def _tell(self, subject: str, text: str) -> None:

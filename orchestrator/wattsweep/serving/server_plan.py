@@ -42,7 +42,7 @@ def resolve_server(plan: Plan, server: Attached, tell: OnUpdate) -> ResolvedPlan
         kept = [spec for spec in specs if spec.open().reader.process_ids()] or list(specs)
         indices = ",".join(str(spec.info.index) for spec in kept)
         which = "GPU" if len(kept) == 1 else "GPUs"
-        tell(Note(f"The server is taken to use {which} {indices}. --gpus overrules."))
+        tell(Note(f"The server is taken to use {which} {indices}. If not, give --gpus."))
         return kept
 
     work = server.reader.series.counts.get("work", "")

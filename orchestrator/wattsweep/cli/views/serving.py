@@ -11,6 +11,7 @@ from wattsweep_analysis.recommendation.result import PROVENANCE
 from wattsweep_core.latency import split_latency_column
 from wattsweep_core.point import Point
 from wattsweep_core.quantities import counted, number, quantity, rough_duration
+from wattsweep_core.setting import DEFAULT
 
 
 def server_totals(points: Sequence[Point]) -> dict[str, float | None]:
@@ -65,7 +66,8 @@ def show_governed(account: Governed) -> None:
     else:
         out.print(Text("  energy saved  ").append(account.saving_text, "green"))
         out.print("  Against random turns at the default; ± is a 95% interval.", style="dim")
-    out.print(f"  last setting  {account.base_setting}, and higher while requests wait")
+    higher = "" if account.base_setting == DEFAULT else ", and higher while requests wait"
+    out.print(f"  last setting  {account.base_setting}{higher}")
     shares = {s: time_s / account.duration_s for s, time_s in account.state_s.items() if time_s}
     out.print(
         f"  time          {', '.join(f'{s} {x:.0%}' for s, x in shares.items() if x >= 0.005)}"
