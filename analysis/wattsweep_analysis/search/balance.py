@@ -6,7 +6,7 @@ whole job waits for it, and the job's time then tells what share of a step is it
 
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from statistics import fmean, variance
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ class Balance:
     slowdown: float | None = None
     slowdown_low: float | None = None
     slowdown_high: float | None = None
+    _: KW_ONLY
     common: Setting | None = None  # what the GPUs were lowered from, if it is kept
 
 
