@@ -38,7 +38,7 @@ def budget_advice(answer: Recommendation) -> str:
         return ""
     minutes = max(-int(-answer.needed_budget_s // 60), 1)
     budget = f"{minutes}m" if minutes <= 180 else f"{-(-minutes // 60)}h"
-    return f"Give `wattsweep tune --budget {budget}`."
+    return f"Give --budget {budget} to `wattsweep tune`, or to `wattsweep resume` with its run."
 
 
 def full_reason(answer: Recommendation) -> str:

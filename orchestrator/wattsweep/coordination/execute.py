@@ -80,7 +80,10 @@ def coordinating(
                 reached_the_end = True
         except KeyboardInterrupt:
             if recorder.folder and recorder.statuses:
-                recorder(Note(f"Interrupted. The points so far are in {recorder.folder}."))
+                text = f"Interrupted. The points so far are in {recorder.folder}."
+                if recorder.kind in ("sweep", "tune"):
+                    text += " `wattsweep resume` goes on from them."
+                recorder(Note(text))
             raise
         finally:
             recorder.finish(reached_the_end=reached_the_end)

@@ -81,7 +81,7 @@ class Recorder:
         self.outlives_faults = False
         self._told_faults: set[object] = set()
         self._unstored: list[pa.RecordBatch] = []
-        self._kind = kind
+        self.kind = kind
         # Trial ids differ from all before the resumption, even from those that left only samples.
         self.trial_prefix = f"r{earlier.manifest.resumes + 1}-" if earlier else ""
         self.notes: list[str] = []
@@ -120,7 +120,7 @@ class Recorder:
         if self._earlier is None:
             plan = store_plan(resolved)
             gpus = tuple(gpu_spec.info for gpu_spec in resolved.gpu_specs)
-            manifest = Manifest(self._kind, plan, resolved.seed, gpus, _versions(), tuple(notes))
+            manifest = Manifest(self.kind, plan, resolved.seed, gpus, _versions(), tuple(notes))
             schema = point_schema(self.latency_columns)
             while self._writer is None:
                 try:
@@ -128,7 +128,7 @@ class Recorder:
                 except InputError:
                     if not (self._may_rename and self.folder.exists()):
                         raise
-                    self.folder = new_run_path(self._kind)  # another run began in the same second
+                    self.folder = new_run_path(self.kind)  # another run began in the same second
             return
         # What failed or was skipped is tried again, and so must not stay beside its successor.
         table, manifest = self._earlier.table, self._earlier.manifest
@@ -165,7 +165,7 @@ class Recorder:
         with self._storing():
             self._store_points()
         points = points_from_arrow(together)
-        if self._kind != "sweep":
+        if self.kind != "sweep":
             self.points += [point for point in points if point.phase not in OUTSIDE_SEARCH]
         self.statuses.update(point.status for point in points if point.job_phase is None)
         self.is_whole &= not self.statuses[Status.FAILED]
