@@ -81,7 +81,7 @@ def coordinating(
         except KeyboardInterrupt:
             if recorder.folder and recorder.statuses:
                 text = f"Interrupted. The points so far are in {recorder.folder}."
-                if recorder.kind in ("sweep", "tune"):
+                if recorder.kind in ("sweep", "tune") and not resolved.plan.metric_url:
                     text += " `wattsweep resume` goes on from them."
                 recorder(Note(text))
             raise
