@@ -27,8 +27,12 @@ def median_of(values: Iterable[float | None]) -> float | None:
 
 
 def mean_power_w(samples: Iterable[Sample]) -> float | None:
-    powers_w = [sample.power_w for sample in samples if sample.power_w]
-    return fmean(powers_w) if powers_w else None
+    """Over time, as the counter gives it: the samples may be taken at several rates."""
+    known = [(sample.time_s, sample.power_w) for sample in samples if sample.power_w]
+    if len(known) < 2 or known[-1][0] == known[0][0]:
+        return known[0][1] if known else None
+    energy_j = sum((b_s - a_s) * (a_w + b_w) / 2 for (a_s, a_w), (b_s, b_w) in pairwise(known))
+    return energy_j / (known[-1][0] - known[0][0])
 
 
 def check_inventory(gpu: GpuUnderTest) -> CheckResult:
