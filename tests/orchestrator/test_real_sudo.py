@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -130,6 +131,7 @@ def test_the_manuals_lines_work(host):
     ends_by_itself = re.compile(r"sudo wattsweep (?!agent|selftest|govern|tune --attach)")
     by_page = [[line for line in shell_lines(page) if ends_by_itself.match(line)] for page in pages]
     assert sum(map(len, by_page)) >= 5
+    shutil.copytree(ROOT / "tests" / "fixtures" / "ledgers" / "format-1", host.home / "ledger")
     for lines in filter(None, by_page):
         host.run("rm -rf tuned")
         for line in lines:
@@ -145,9 +147,8 @@ def test_what_the_messages_advise_puts_a_gpu_back(host):
         path.read_text() for path in [*files, *PAGES.values(), ROOT / "dashboards/alerts.yaml"]
     )
     advice = {line for text in texts for line in re.findall(r"`(sudo wattsweep res[^`]*)`", text)}
-    assert advice == {
-        f"sudo wattsweep {end}" for end in ("restore", "restore --discard", "resume RUN")
-    }
+    ends = ("restore", "restore --discard", "resume RUN", "resume tuned")
+    assert advice == {f"sudo wattsweep {end}" for end in ends}
 
     found = host.gpus.state(5)
     sweep = f"wattsweep sweep --gpus 5 --core 900 --engine inline {QUICK} --out RUN"

@@ -136,7 +136,8 @@ def test_unasked_axes_narrow_to_what_the_gpu_accepts(gpus, refused, knob, note):
     assert found.setting.knobs == (knob,)
     assert found.energy_saving > 0.05
     notes = result.run.manifest.notes
-    assert sum("No axis" in text for text in notes) == sum(note in text for text in notes) == 1
+    for expected in ("No clocks or limits were named", note):
+        assert sum(expected in text for text in notes) == 1
 
 
 def test_without_privilege_the_job_is_never_started(gpus, tmp_path):
