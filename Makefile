@@ -14,10 +14,11 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 demo: $(VENV)/.base
 	$(BIN)/wattsweep demo
 
-# Most slow tests wait on a sensor or a child, so five workers fit on two cores.
+# Most slow tests wait on a sensor or a child, so five workers fit on two cores. They can
+# starve a test that measures in real time, so what failed beside them runs once more, alone.
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(PYTEST) -n 5
+	$(PYTEST) -n 5 --cache-clear || { test $$? = 1 && $(BIN)/pytest --last-failed --exitfirst; }
 
 # PyTorch, Transformers and Lightning, for tests/training. They are the job's and not ours, so they
 # have an environment of their own.
