@@ -29,6 +29,7 @@ def error_w(model, name, column):
         ("rtx3090-square", bench.AVERAGE, 2.0),
     ],
 )
+@pytest.mark.slow
 def test_it_shows_what_nvidia_smi_logged(name, column, most_w):
     assert error_w(bench.simulator, name, column) < most_w
     assert error_w(bench.power_at_tick, name, column) > most_w

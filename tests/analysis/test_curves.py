@@ -125,6 +125,7 @@ def test_repeats_that_agree_narrow_the_interval_and_those_that_differ_widen_it()
 
 
 @pytest.mark.parametrize("within", [None, 0.002, 0.02])
+@pytest.mark.slow
 def test_the_interval_covers_the_truth_95_times_in_100(within):
     """Trials stray by 1%, whether their own intervals are missing, too narrow or right."""
     rng, covered = np.random.default_rng(0), []

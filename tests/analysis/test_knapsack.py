@@ -7,6 +7,7 @@ from wattsweep_analysis.budget.knapsack import best_choice
 
 
 @pytest.mark.parametrize("whole", [True, False])
+@pytest.mark.slow
 def test_it_equals_brute_force_and_prints_nothing(whole, capfd):
     """Whole numbers make ties, and capacities that are met exactly."""
     for seed in range(60):

@@ -170,6 +170,7 @@ def test_an_unknown_key_is_refused_at_every_level():
         ({"journalHostPath": "/"}, "/journalHostPath"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_work_is_refused_before_anything_starts(changes, advice):
     assert advice in refusal(merged(SWEEP, changes))
 

@@ -100,6 +100,7 @@ def on_screen(monkeypatch, result):
 
 @pytest.mark.parametrize("source", Source)
 @pytest.mark.parametrize("count", [1, 3, 200])
+@pytest.mark.slow
 def test_the_summary_fits_80_columns_and_names_its_source(monkeypatch, source, count):
     names = [f"[bold]{'a-long-name-' * 5}{number}" for number in range(count)]
     text = shown(monkeypatch, [p for name in names for p in valley(name, source=source)])

@@ -28,6 +28,7 @@ def test_the_listing_has_workloads_suites_and_plug_ins(plug_ins):
     assert "no_such_module" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_plug_in_takes_parameters_and_a_broken_one_says_why(plug_ins):
     (sort,) = run_json("workloads", "sort:n=1k", env=plug_ins)["workloads"]
     assert (sort["name"], sort["kind"], sort["work"]["items"]) == ("sort:n=1024", "plug-in", 1024)
@@ -40,6 +41,7 @@ def test_one_workload_shows_its_parameters_and_work():
         assert text in output
 
 
+@pytest.mark.slow
 def test_the_source_compiles_as_it_is_printed():
     source = run_cli("workloads", "pattern:feature=float-mul,intensity=32", "--source").stdout
     assert compile_ptx(source, name="printed.cu").count("mul.rn.f32") == 32
@@ -54,5 +56,6 @@ def test_the_source_compiles_as_it_is_printed():
         (["pairs", "--source"], "is 6 workloads"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_input_gets_the_cause_and_the_fix(arguments, message):
     assert message in run_cli("workloads", *arguments, expect=2).stderr

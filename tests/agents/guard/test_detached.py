@@ -46,6 +46,7 @@ def test_the_journal_is_on_disk_before_the_setter_runs(gpus, open_guard):
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL", "SIGSEGV"])
+@pytest.mark.slow
 def test_restores_when_the_agents_process_group_is_ended(gpus, found, name):
     with changing_agent(gpus) as (agent, guard):
         os.killpg(agent.pid, signal.Signals[name])

@@ -230,6 +230,7 @@ def test_a_lock_that_is_gone_shows_under_load_but_throttling_and_runs_do_not(
     ],
     ids=["cut", "newer", "text", "switch"],
 )
+@pytest.mark.slow
 def test_a_damaged_record_is_never_acted_on_until_it_is_discarded(
     gpus, hold, record, open_guard, damage
 ):

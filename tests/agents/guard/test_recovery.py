@@ -120,6 +120,7 @@ SPOILERS = {
 
 
 @pytest.mark.parametrize("name", SPOILERS)
+@pytest.mark.slow
 def test_a_doubtful_journal_is_not_acted_on(gpus, journal, name):
     if name == "another user's" and os.geteuid() != 0:
         pytest.skip("needs root to give a file away")

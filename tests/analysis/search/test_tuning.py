@@ -358,6 +358,7 @@ def disturbed_once(number, time_factor, power_factor):
 @pytest.mark.parametrize("factors", [(1.25, 1), (1.25, 0.8), (0.8, 1), (1, 0.7)], ids=str)
 @pytest.mark.parametrize("number", [0, 1, 2], ids=["default", "second", "third"])
 @pytest.mark.parametrize("goal", [Goal(), Goal(max_slowdown=0.05)], ids=["free", "limited"])
+@pytest.mark.slow
 def test_one_disturbed_trial_does_not_decide_the_answer(goal, number, factors):
     answer = Tuned(disturbed_once(number, *factors), goal).answer
     assert answer.confirmed

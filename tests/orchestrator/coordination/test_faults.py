@@ -119,6 +119,7 @@ def test_a_gpu_that_cannot_be_put_back_fails_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_random_faults_leave_one_row_for_each_point(tmp_path, seed):
     rng = random.Random(seed)
     rates = [rng.choice([0, 0.1, 0.5, 1]) for _ in range(5)]

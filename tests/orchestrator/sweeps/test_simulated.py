@@ -69,6 +69,7 @@ def test_a_workload_too_large_for_the_gpu_is_skipped_and_the_rest_go_on(tmp_path
     assert all("memory" in point.reason for point in run.points if point.workload != "stream")
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_points_and_a_time_and_writes_nothing(tmp_path):
     arguments = ("sweep", "--simulate", "a100x2", "-w", "gemm", "--core", "900,1200", "--dry-run")
     plan = run_json(*arguments, cwd=tmp_path)

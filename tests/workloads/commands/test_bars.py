@@ -199,6 +199,7 @@ def test_training_replaces_an_unnamed_evaluation_before_it_and_says_so(screen):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_downloads_and_preparation_are_not_steps(screen, options):
     screen.other(3000, 0.05, **options)
     assert (screen.progress.take_progress(), screen.notes) == ([], [])

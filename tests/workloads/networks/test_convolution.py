@@ -42,6 +42,7 @@ def by_loops(x, w, dy, window):
 
 @pytest.mark.parametrize("workspace_bytes", [2**30, 1], ids=["at once", "image by image"])
 @pytest.mark.parametrize(("algorithm", "side", "window"), CASES, ids=str)
+@pytest.mark.slow
 def test_output_and_gradients_match_plain_loops(device, algorithm, side, window, workspace_bytes):
     program = Program(workspace_bytes)
     x = new_tensor(3, side, side, 5, fill=noise)

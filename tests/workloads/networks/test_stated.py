@@ -86,6 +86,7 @@ def test_what_cannot_run_is_skipped_with_the_reason(text, memory_gib, reason):
         require_fit(text, workload(text, hardware), hardware.memory_bytes)
 
 
+@pytest.mark.slow
 def test_the_planned_memory_is_what_gets_allocated():
     planned = workload("vgg16:batch=16,algorithm=winograd,image=64,width=25", SMALL_GPU)
     program, device = planned.plan.program, HostDevice()

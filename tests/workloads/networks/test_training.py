@@ -58,6 +58,7 @@ def test_every_gradient_matches_finite_differences(device, algorithm):
             assert gradient[index] == pytest.approx(slope, abs=1e-3 * np.abs(gradient).max())
 
 
+@pytest.mark.slow
 def test_the_loss_falls_when_the_updates_are_fed_back(device):
     trainer, losses = Trainer(device), []
     for _ in range(12):
