@@ -28,7 +28,9 @@ def tuned(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         command = ("sh", "-c", script, probe.getsockname()[1])
     tune = ("tune", "--balance", *flags, "--lease", "60s", "--out", "run", "--", *command)
-    done = run_cli(*tune, env=gpus.env, cwd=folder, timeout=600)
+    # A module's fixture is made before a test's private state folder is.
+    env = {**gpus.env, "WATTSWEEP_STATE_DIR": str(tmp_path_factory.mktemp("state"))}
+    done = run_cli(*tune, env=env, cwd=folder, timeout=600)
     with gpus.activate():
         yield SimpleNamespace(gpus=gpus, run=folder / "run", done=done)
     assert [gpus.state(gpu).core_lock for gpu in (0, 1)] == [None, None]
