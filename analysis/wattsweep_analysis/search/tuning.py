@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from wattsweep_analysis.curves import Curve, Trial, curve_of, trials_of
-from wattsweep_analysis.curves.trials import rows_by_trial
+from wattsweep_analysis.curves.trials import is_pause_or_hold, rows_by_trial
 from wattsweep_analysis.goal import Goal
 from wattsweep_analysis.search.confirmation import PAIRS, Confirmation, Turn
 from wattsweep_analysis.search.outliers import without_outliers
@@ -15,7 +15,7 @@ from wattsweep_analysis.search.proposer import Prediction, Prior, Proposer
 from wattsweep_core.errors import InputError
 from wattsweep_core.flags import Flag
 from wattsweep_core.phases import Watch
-from wattsweep_core.point import OUTSIDE_SEARCH, Phase, Point
+from wattsweep_core.point import Phase, Point
 from wattsweep_core.setting import Setting
 
 _MOST_FAILURES_IN_A_ROW = 3
@@ -127,7 +127,7 @@ class Tuning:
         """The rows of an earlier run of this search. Call it before the first `ask`."""
         for rows in rows_by_trial(points):
             first = rows[0]
-            if first.job_phase is not None or first.phase in OUTSIDE_SEARCH:
+            if is_pause_or_hold(first):
                 self._points += [replace(row, search_round=0) for row in rows]
             elif first.setting == self._default or first.setting in self._candidates:
                 phase = first.phase or Phase.SEARCH

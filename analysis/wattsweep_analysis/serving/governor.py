@@ -8,11 +8,11 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 
-from wattsweep_analysis.serving.history import History, Observation
+from wattsweep_analysis.serving.history import IDLE_AFTER_S, History, Observation
 from wattsweep_analysis.serving.ladder import Ladder
 from wattsweep_analysis.serving.model import Forecast, Prediction, ServerModel
 from wattsweep_analysis.serving.queue_watch import BreachWatch, QueueWatch
-from wattsweep_analysis.serving.replay import IDLE_AFTER_S, idle_depth
+from wattsweep_analysis.serving.replay import idle_depth
 from wattsweep_analysis.serving.saving import SavingMeter, Turn
 from wattsweep_analysis.serving.status import State, TargetStatus
 from wattsweep_analysis.serving.targets import cheapest_depth, is_surely_missed, limit_s, limits_s
@@ -268,7 +268,7 @@ class Governor:
         """A low lock where that has been seen to idle on less than the default, or is untried."""
         depth = self._ladder.at_most(idle_depth(self._base))
         reads = model.reads
-        idle = (reads.busy_s == 0) & (reads.duration_s > IDLE_AFTER_S)
+        idle = reads.is_long_idle
         powers_w = [
             reads.energy_j[chosen].sum() / reads.duration_s[chosen].sum()
             for chosen in (idle & (reads.depth == 0), idle & (abs(reads.depth - depth) < _STEP))

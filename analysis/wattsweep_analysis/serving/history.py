@@ -12,6 +12,7 @@ from wattsweep_core.traffic import Histogram, Traffic
 Floats = NDArray[np.float64]
 
 _MOST_READS = 14_400  # an hour, at four a second
+IDLE_AFTER_S = 1.0
 _STEADY_SPREAD, _STEADY_SHARE = 0.3, 0.85
 
 
@@ -41,6 +42,12 @@ class Reads(NamedTuple):
     @property
     def edges_s(self) -> Floats:
         return np.concatenate(([0.0], np.cumsum(self.duration_s)))
+
+    @property
+    def is_long_idle(self) -> NDArray[np.bool_]:
+        """Idle reads share a row once there are a second's worth of them."""
+        is_long: NDArray[np.bool_] = (self.busy_s == 0) & (self.duration_s > IDLE_AFTER_S)
+        return is_long
 
     @property
     def is_closed_loop(self) -> bool:

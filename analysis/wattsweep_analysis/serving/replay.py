@@ -31,7 +31,6 @@ _MOST_BUSY_SHARE = 0.85
 _MOST_REQUESTS_A_READ = 5.0
 _LONG_PAUSE_S = 1e6
 _QUEUED_SPREAD = 10.0
-IDLE_AFTER_S = 1.0
 _IDLE_DEPTH_SHARE, _SHALLOWEST_IDLE = 4.0, 0.3
 
 
@@ -191,9 +190,7 @@ class Replay:
         if speeds.gaps is not None:
             self._learn_pace(speeds.gaps, reads, prefill, decode, start, len(read))
         self.as_run = self._outcome(slowdowns, decode[np.minimum(read + 2, len(decode) - 1)], 1.0)
-        # Idle reads share a row once there are a second's worth of them.
-        is_idle = (reads.busy_s == 0) & (reads.duration_s > IDLE_AFTER_S)
-        self._long_idle_s = float(reads.duration_s[start:] @ is_idle[start:])
+        self._long_idle_s = float(reads.duration_s[start:] @ reads.is_long_idle[start:])
         self._busy_scale = float(speeds.busy_s[start:].sum()) / self.as_run.busy_s
 
     def at(self, depth: float, load: float, follows_queue: bool) -> tuple[Outcome, float]:

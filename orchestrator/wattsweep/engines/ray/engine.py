@@ -91,9 +91,8 @@ class RayEngine:
             for spec in gpu_specs
         ]
         self._relay.send(("start", agents))
-        points_to_batch(
-            []
-        )  # Arrow's first conversion imports a lot; not while agents wait for work
+        # Arrow's first conversion imports a lot, which must not be while agents wait for work.
+        points_to_batch([])
         self._receive()
 
     def submit(self, gpu_uuids: Sequence[str], request: Request) -> None:
